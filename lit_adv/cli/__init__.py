@@ -1,0 +1,41 @@
+"""The `lit-adv` command. Nothing slow is imported until a command is chosen."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from lit_adv.errors import UserError
+
+_COMMANDS = {
+    "fit": "fine-tune a classifier, as in: lit-adv fit --config finetune.yaml",
+    "attack": "attack a classifier, as in: lit-adv attack --attack doodle",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="lit-adv",
+        description="Fine-tune image classifiers and test their robustness.",
+        epilog="lit-adv COMMAND --help lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"lit-adv {version('lit-adv')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(arguments[:1]).command
+
+    try:
+        importlib.import_module(f"lit_adv.cli.{command}").main(arguments[1:])
+    except UserError as error:
+        print(f"lit-adv {command}: error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:  # No permission, no space, and the like.
+        print(f"lit-adv {command}: error: {error}\nMend that and repeat the command.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

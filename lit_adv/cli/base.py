@@ -1,0 +1,110 @@
+"""What the commands share: LightningCLI with shipped configs, short errors and little noise."""
+
+import json
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from jsonargparse import Namespace
+from lightning import Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities import disable_possible_user_warnings
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from lit_adv.cli.configs import read_config
+from lit_adv.errors import UserError, did_you_mean, gist
+from lit_adv.runs.ownership import config_header
+
+
+class _OptionError(Exception):
+    """Not a ValueError, which jsonargparse would catch and wrap again."""
+
+
+class _Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        raise _OptionError(message) from ex
+
+
+class Command(LightningCLI):
+    """Parses `arguments` into `config` and seeds. A subclass adds its options and builds its own objects."""
+
+    name: str
+
+    def __init__(self, arguments: list[str], **trainer_defaults: Any) -> None:
+        _quieten_lightning()
+        super().__init__(
+            args=arguments,
+            run=False,
+            parser_class=_Parser,
+            parser_kwargs={"prog": f"lit-adv {self.name}", "description": self.__doc__},
+            trainer_defaults={"devices": 1, "enable_model_summary": False, **trainer_defaults},
+            seed_everything_default=0,
+            save_config_callback=None,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        self.add_options(parser)
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.set_defaults({f"trainer.{key}": value for key, value in self.trainer_defaults.items()})
+
+    def add_options(self, parser: LightningArgumentParser) -> None:
+        raise NotImplementedError
+
+    def expand(self, option: str, value: Any) -> Any:
+        """The full form of an option's value, for options that take a short one."""
+        return value
+
+    def option_names(self) -> list[str]:
+        return list(self.parser.get_defaults().keys())
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        try:
+            self.config = parser.parse_args(list(self._expanded(args)))
+        except _OptionError as error:
+            raise UserError(f"{self._explain(str(error))}\nlit-adv {self.name} --help lists the options.") from None
+
+    def instantiate_classes(self) -> None:
+        """Left to the command, which checks its input before it builds anything."""
+
+    def build_trainer(self, callbacks: list[Any], **overrides: Any) -> Trainer:
+        settings = self.parser.instantiate_classes(Namespace(trainer=self.config.trainer)).trainer.as_dict()
+        own = settings["callbacks"] or []
+        settings["callbacks"] = (own if isinstance(own, list) else [own]) + callbacks
+        try:
+            return Trainer(**settings | overrides)
+        except (MisconfigurationException, ValueError) as error:
+            raise UserError(f"{gist(error)}.\nCheck the --trainer options.") from error
+
+    def config_text(self) -> str:
+        """All settings, as a file that `--config` takes."""
+        return config_header(self.name) + self.parser.dump(self.config, skip_none=False)
+
+    def _expanded(self, arguments: list[str]) -> Iterator[str]:
+        words = iter(arguments)
+        for word in words:
+            option, equals, value = word.partition("=")
+            if option not in ("-c", "--config", "--attack", "--attack.help"):
+                yield word
+                continue
+            if not equals and (value := next(words, "")) == "":
+                yield word
+            elif option in ("-c", "--config"):
+                settings = {key: self.expand(key, setting) for key, setting in read_config(value).items()}
+                yield f"--config={json.dumps(settings, default=str)}"
+            else:
+                yield f"{option}={self.expand(option.removeprefix('--'), value)}"
+
+    def _explain(self, message: str) -> str:
+        return message
+
+
+def _quieten_lightning() -> None:
+    logging.getLogger("lightning.fabric.utilities.seed").setLevel(logging.WARNING)
+    notices = re.compile("available|Tip|LOCAL_RANK|Restor|Loaded model|stopped")
+    for name in ("utilities.rank_zero", "accelerators.cuda"):
+        logging.getLogger(f"lightning.pytorch.{name}").addFilter(lambda record: not notices.search(record.getMessage()))
+    disable_possible_user_warnings()

@@ -1,0 +1,30 @@
+"""Finding and reading what `--config` names."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lit_adv.errors import UserError, did_you_mean
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has the configs inside the package, and a checkout has them beside it.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def read_config(name: str) -> dict[str, Any]:
+    """The settings in `name`, which is looked for in the working directory, then among the shipped configs."""
+    path = next((path for path in (Path(name).expanduser(), SHIPPED / name) if path.is_file()), None)
+    if path is None:
+        shipped = sorted(path.relative_to(SHIPPED).as_posix() for path in SHIPPED.rglob("*.yaml"))
+        raise UserError(
+            f"There is no config {name}.{did_you_mean(name, shipped)}\nThe shipped ones are {', '.join(shipped)}."
+        )
+    try:
+        with path.open("rb") as file:
+            settings = yaml.safe_load(file) or {}
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid UTF-8 YAML: {error}") from error
+    if not isinstance(settings, dict):
+        raise UserError(f"{path} holds no settings.\nWrite them as `name: value` lines, as --print_config does.")
+    return settings

@@ -1,0 +1,1 @@
+"""Images: reading them, finding them in folders, and serving them to training and to attacks."""

@@ -1,0 +1,87 @@
+"""The one image reader, and the conversions between pictures and tensors."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from lit_adv.errors import UserError, gist
+
+
+class UnreadableImageError(UserError):
+    """A file that is named like an image but does not decode."""
+
+
+def read_image(path: Path) -> Image.Image:
+    """The picture as a viewer shows it: upright, 8-bit RGB, and with transparency over white."""
+    try:
+        with Image.open(path) as opened:
+            opened.load()
+            ImageOps.exif_transpose(opened, in_place=True)
+            image: Image.Image = opened
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UnreadableImageError(gist(error)) from error
+    if image.mode.startswith("I;16"):  # Pillow's own conversion clips at 255.
+        image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise UnreadableImageError("32-bit pixels have no agreed range: save it with 8 or 16 bits")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def file_digest(path: Path) -> str:
+    """Tells a file by its bytes, whatever it is named and wherever it has been moved."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How a photo becomes a model's input: a resize, then a centre crop.
+
+    Args:
+        size: Height and width of the input.
+        resize: Height and width before the crop. By default, `size`.
+        stretch: Resize to exactly `resize`. Otherwise the photo keeps its shape and just covers `resize`.
+        interpolation: The name of a Pillow resampling filter.
+    """
+
+    size: tuple[int, int] = (224, 224)
+    resize: tuple[int, int] | None = None
+    stretch: bool = False
+    interpolation: str = "bilinear"
+
+    @classmethod
+    def paper(cls, size: tuple[int, int] = (224, 224)) -> "Preprocessing":
+        """The doodle paper's stretch to 256 and crop to 224, in proportion for other sizes."""
+        return cls(size, (round(size[0] * 256 / 224), round(size[1] * 256 / 224)), stretch=True)
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        """The input (3, *size) in [0, 1]."""
+        height, width = self.resize or self.size
+        if not self.stretch:
+            if height * image.width >= width * image.height:
+                width = height * image.width // image.height
+            else:
+                height = width * image.height // image.width
+        image = image.resize((width, height), Image.Resampling[self.interpolation.upper()])
+        top, left = round((height - self.size[0]) / 2), round((width - self.size[1]) / 2)
+        return to_tensor(image.crop((left, top, left + self.size[1], top + self.size[0])))
+
+
+def to_tensor(image: Image.Image) -> Tensor:
+    return torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255
+
+
+def to_picture(image: Tensor) -> Image.Image:
+    return Image.fromarray((image * 255).round().byte().permute(1, 2, 0).cpu().numpy())
+
+
+def quantise(images: Tensor) -> Tensor:
+    """`images` in [0, 1] as they come back from an 8-bit file."""
+    return (images * 255).round() / 255

@@ -1,0 +1,163 @@
+"""The LightningDataModule for fine-tuning."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import LightningDataModule
+from lightning.pytorch.utilities import rank_zero_warn
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, TensorDataset
+from torchvision import transforms
+from tqdm.auto import tqdm
+
+from lit_adv.data import caltech
+from lit_adv.data.images import Preprocessing, UnreadableImageError, file_digest, read_image, to_tensor
+from lit_adv.data.layouts import ImageFile, find_images, locate, require_class_folders
+from lit_adv.data.splits import Splits, split_images
+from lit_adv.errors import UserError, require_at_least, require_positive
+
+# A CPU is fastest on batches whose activations stay in its cache.
+_ENCODING_BATCH = {"cpu": 16}
+
+
+class TrainingData(LightningDataModule):
+    """Class folders, split into train, val and test.
+
+    Args:
+        root: A folder of class folders, or caltech101 to download that data set.
+        val_share: The share of each class that picks the best checkpoint, unless there is a val folder.
+        test_share: The share of each class that gives the final score, unless there is a test folder.
+        split_seed: Seeds the split alone, so that runs with different seeds hold out the same images.
+        image_size: The side of the model's input.
+        augment: Train on random crops and flips.
+        batch_size: Images in a training step.
+        num_workers: Processes that decode images.
+    """
+
+    def __init__(
+        self,
+        root: str = caltech.NAME,
+        val_share: float = 0.1,
+        test_share: float = 0.2,
+        split_seed: int = 0,
+        image_size: int = 224,
+        augment: bool = False,
+        batch_size: int = 64,
+        num_workers: int = 0,
+    ) -> None:
+        super().__init__()
+        require_positive(val_share=val_share, test_share=test_share)
+        require_at_least(1, image_size=image_size, batch_size=batch_size)
+        require_at_least(0, num_workers=num_workers)
+        if val_share + test_share >= 1:
+            raise UserError("val_share and test_share leave nothing to train on: their sum must be below 1.")
+        self.root = root
+        self.val_share, self.test_share, self.split_seed = val_share, test_share, split_seed
+        self.preprocessing = Preprocessing.paper((image_size, image_size))
+        self.augment, self.batch_size, self.num_workers = augment, batch_size, num_workers
+        self.unreadable: list[str] = []
+
+    @cached_property
+    def classes(self) -> list[str]:
+        classes = require_class_folders(list(self._digests))
+        if len(classes) < 2:
+            raise UserError(
+                f"Fine-tuning needs readable images of two classes or more, but {self.root} has "
+                f"{', '.join(classes) or 'none'}.\nPoint --data.root at the parent of the class folders."
+            )
+        return classes
+
+    @cached_property
+    def splits(self) -> Splits:
+        splits = split_images(self._digests, self.val_share, self.test_share, self.split_seed)
+        if empty := [name for name, files in splits.items() if not files]:
+            raise UserError(
+                f"{self.root} has no images for the {' and '.join(empty)} split.\n"
+                "Give each class three different images or more, in a train folder if there are split folders."
+            )
+        return splits
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps of its data. Each split maps ids to digests of the files."""
+        return {
+            "root": str(locate(self.root).resolve()),
+            "preprocessing": asdict(self.preprocessing),
+            "splits": {
+                name: {file.id: self._digests[file] for file in files} for name, files in self.splits.items()
+            },
+        }
+
+    def train_dataloader(self) -> DataLoader:
+        return self._loader("train")
+
+    def val_dataloader(self) -> DataLoader:
+        return self._loader("val")
+
+    def test_dataloader(self) -> DataLoader:
+        return self._loader("test")
+
+    @cached_property
+    def _digests(self) -> dict[ImageFile, str]:
+        """Of the readable images. Decoding them all first keeps a bad file from ending a long fit."""
+        files = find_images(locate(self.root))
+        require_class_folders(files)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            digests = dict(zip(files, pool.map(_digest_if_readable, files), strict=True))
+        self.unreadable = [file.id for file, digest in digests.items() if digest is None]
+        return {file: digest for file, digest in digests.items() if digest is not None}
+
+    def _loader(self, split: str) -> DataLoader:
+        files, training = self.splits[split], split == "train"
+        indices = {name: index for index, name in enumerate(self.classes)}
+        labels = torch.tensor([indices[str(file.class_name)] for file in files])
+        augmented = training and self.augment
+        images = _Images([file.path for file in files], labels, self._augment if augmented else self.preprocessing)
+
+        module: Any = self.trainer and self.trainer.lightning_module
+        if not augmented and getattr(module, "freeze_backbone", False):
+            # Every epoch would give the same features, so they are served in place of the images.
+            batch_size = _ENCODING_BATCH.get(module.device.type, self.batch_size)
+            batches = DataLoader(images, batch_size, num_workers=self.num_workers)
+            progress = tqdm(batches, f"Features of the {split} images", leave=False, disable=None)
+            features = module.encode(batch for batch, _ in progress)
+            return DataLoader(TensorDataset(features, labels), self.batch_size, shuffle=training)
+        return DataLoader(
+            images,
+            self.batch_size,
+            shuffle=training,
+            num_workers=self.num_workers,
+            persistent_workers=self.num_workers > 0,
+            # BatchNorm cannot train on a last batch of one.
+            drop_last=training and len(files) > self.batch_size > 1 and len(files) % self.batch_size == 1,
+        )
+
+    @property
+    def _augment(self) -> Callable[[Image.Image], Tensor]:
+        crop = transforms.RandomResizedCrop(self.preprocessing.size, scale=(0.5, 1))
+        return transforms.Compose([crop, transforms.RandomHorizontalFlip(), to_tensor])
+
+
+class _Images(Dataset):
+    def __init__(self, paths: list[Path], labels: Tensor, prepare: Callable[[Image.Image], Tensor]) -> None:
+        self.paths, self.labels, self.prepare = paths, labels, prepare
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        return self.prepare(read_image(self.paths[index])), self.labels[index]
+
+
+def _digest_if_readable(file: ImageFile) -> str | None:
+    try:
+        read_image(file.path)
+    except UnreadableImageError as error:
+        rank_zero_warn(f"Skipping {file.id}, which is unreadable: {error}.")
+        return None
+    return file_digest(file.path)

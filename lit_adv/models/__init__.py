@@ -1,0 +1,1 @@
+"""Classifiers: loading them, fine-tuning them and running them fast."""

@@ -1,0 +1,140 @@
+"""The one interface to every model that is attacked."""
+
+import copy
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lit_adv.data.images import Preprocessing
+from lit_adv.errors import UserError
+from lit_adv.models.acceleration import frozen_copy
+from lit_adv.models.labels import imagenet_classes, infer_classes, match_labels
+from lit_adv.models.normalise import Normalise
+from lit_adv.models.sources import Training, load_parts
+
+
+class Classifier(nn.Module):
+    """A model from RGB batches in [0, 1] to float32 logits, with its class names and preprocessing.
+
+    Args:
+        network: A module or callable that gives logits or probabilities.
+        classes: The class names, in the order of the scores.
+        mean: Subtracted from the images before `network` sees them.
+        std: Divides the images after that.
+        preprocessing: How a photo becomes an input.
+        name: What messages call the model.
+    """
+
+    def __init__(
+        self,
+        network: Callable[[Tensor], Any],
+        classes: Sequence[str] | None = None,
+        mean: Sequence[float] = (0, 0, 0),
+        std: Sequence[float] = (1, 1, 1),
+        preprocessing: Preprocessing | None = None,
+        name: str = "the model",
+    ) -> None:
+        super().__init__()
+        self.network, self.name = network, name
+        self.normalise = Normalise(mean, std)
+        self.preprocessing = preprocessing or Preprocessing()
+        self.training_data: Training | None = None
+        # The user's own model may count its calls or cost money, so it is run as it is: not copied or probed.
+        self.opaque = True
+        self._classes = None if classes is None else list(classes)
+        self._outputs: int | None = None
+        self._dtype = torch.float32
+        if isinstance(network, nn.Module):
+            self.normalise.to(next((tensor.device for tensor in network.state_dict().values()), "cpu"))
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str]) -> "Classifier":
+        """A timm name, a Hugging Face classifier, a checkpoint from `fit` or `module:function`, in eval mode."""
+        with torch.random.fork_rng(devices=[]):  # Building a network draws initial weights.
+            parts = load_parts(str(source))
+        model = cls(parts.network, parts.classes, parts.mean, parts.std, parts.preprocessing, str(source))
+        model.opaque, model.training_data = parts.opaque, parts.training
+        return model.eval()
+
+    @property
+    def device(self) -> torch.device:
+        return self.normalise.mean.device
+
+    @property
+    def classes(self) -> list[str]:
+        """A model without names has ImageNet's if it gives 1,000 scores, and numbers otherwise."""
+        if self._classes is not None:
+            return self._classes
+        if self._outputs is None:
+            with torch.no_grad(), self.evaluating():
+                self(torch.zeros(1, 3, *self.preprocessing.size, device=self.device))
+        return imagenet_classes() if self._outputs == 1000 else [str(n) for n in range(self._outputs or 0)]
+
+    def label_indices(self, folders: list[str]) -> dict[str, int]:
+        """The class index of each of the sorted `folders`. A model without names takes its names from them."""
+        if self._classes is None:
+            self._classes = infer_classes(folders)
+        return match_labels(folders, self._classes, self.name)
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = self.normalise(images)
+        if not self.opaque:
+            return self.network(images.to(self._dtype, memory_format=torch.channels_last)).float()
+        scores = self._checked(self.network(images.to(self._dtype).contiguous()), images)
+        # The logarithm of probabilities is a valid set of logits, so nothing is put through softmax twice.
+        is_probability = (scores >= 0).all(1, keepdim=True) & ((scores.sum(1, keepdim=True) - 1).abs() < 1e-3)
+        return torch.where(is_probability, scores.clamp(min=torch.finfo().tiny).log(), scores)
+
+    def _checked(self, output: Any, images: Tensor) -> Tensor:
+        output = getattr(output, "logits", output)
+        try:
+            scores = torch.as_tensor(output).to(images.device, torch.float32)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise UserError(f"{self.name} returned a {type(output).__name__}.\nReturn a tensor of scores.") from error
+        if scores.ndim != 2 or len(scores) != len(images) or scores.shape[1] < 2:
+            raise UserError(
+                f"{self.name} returned shape {tuple(scores.shape)} for {len(images)} images.\n"
+                "Return a row for each image, with a score for each of two classes or more."
+            )
+        if self._classes is not None and scores.shape[1] != len(self._classes):
+            raise UserError(
+                f"{self.name} gives {scores.shape[1]} scores, but the labels imply {len(self._classes)} classes.\n"
+                "Give the model a `classes` attribute with a name for each score, or name the folders by index."
+            )
+        self._outputs = scores.shape[1]
+        return scores
+
+    def accelerated(self, size: tuple[int, int], dtype: torch.dtype = torch.float32) -> "Classifier":
+        """A frozen copy that gives the same scores faster, up to the rounding of `dtype`."""
+        if self.opaque and dtype == torch.float32:
+            return self
+        if not isinstance(self.network, nn.Module):
+            raise UserError(f"{self.name} is not a torch module, so it cannot run in {dtype}.\nUse float32.")
+        fast = copy.copy(self)
+        fast._modules = {**self._modules, "network": frozen_copy(self.network, size).to(dtype)}
+        fast._dtype = dtype
+        return fast
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Eval mode, after which every layer is back in the mode that it had."""
+        training = [layer for layer in self.modules() if layer.training]
+        try:
+            for layer in training:
+                layer.training = False
+            yield
+        finally:
+            for layer in training:
+                layer.training = True
+
+    def fingerprint(self) -> str:
+        """Changes when any weight does."""
+        digest = hashlib.sha256()
+        for tensor in self.state_dict().values():
+            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+        return digest.hexdigest()[:12]

@@ -1,0 +1,63 @@
+"""Matching the names of class folders to a model's classes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from timm.data import ImageNetInfo
+
+from lit_adv.errors import UserError, did_you_mean, some
+
+
+def short_names(descriptions: Iterable[str]) -> list[str]:
+    """ImageNet's classes come as lists of synonyms. This keeps the first, and leaves other names whole."""
+    names = list(descriptions)
+    return [name.partition(",")[0] for name in names] if len(names) >= 1000 else names
+
+
+def imagenet_classes() -> list[str]:
+    return short_names(ImageNetInfo().label_descriptions())
+
+
+def infer_classes(folders: list[str]) -> list[str] | None:
+    """The classes that sorted `folders` imply for a model that has no names. None if they are indices."""
+    if all(folder.isdecimal() for folder in folders):
+        return None
+    return imagenet_classes() if set(folders) <= set(ImageNetInfo().label_names()) else folders
+
+
+def match_labels(folders: list[str], classes: list[str] | None, model: str) -> dict[str, int]:
+    """The class index of each folder, which is named by class name or, for ImageNet, by synset or index."""
+    if classes is None:
+        return {folder: int(folder) for folder in folders}
+    exact, loose = defaultdict(set), defaultdict(set)
+    for index, name in enumerate(classes):
+        exact[name].add(index)
+        loose[_plain(name)].add(index)
+    if _is_imagenet(classes):
+        for index, synset in enumerate(ImageNetInfo().label_names()):
+            loose[synset] = loose[str(index)] = {index}
+
+    found = {folder: exact[folder] or loose[_plain(folder)] for folder in folders}
+    if unknown := [folder for folder, indices in found.items() if not indices]:
+        raise UserError(
+            f"These folders are not classes of {model}: {some(unknown)}.{did_you_mean(unknown[0], classes)}\n"
+            f"Its classes are {some(classes)}.\nRename the folders, fine-tune on them with lit-adv fit, "
+            "or pass --data.labels false to take the model's own predictions as labels."
+        )
+    if ambiguous := [folder for folder, indices in found.items() if len(indices) > 1]:
+        raise UserError(
+            f"{model} has more than one class named {some(ambiguous)}.\nName ImageNet folders by synset instead."
+        )
+    return {folder: min(indices) for folder, indices in found.items()}
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace("_", " ").replace("-", " ")
+
+
+def _is_imagenet(classes: list[str]) -> bool:
+    """Publishers spell a few of the 1,000 names differently, and some give no names, only placeholders."""
+    if len(classes) != 1000:
+        return False
+    spellings = zip(classes, imagenet_classes(), strict=True)
+    return sum(_plain(a) in (_plain(b), f"label {n}") for n, (a, b) in enumerate(spellings)) > 900

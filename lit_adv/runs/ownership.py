@@ -1,0 +1,50 @@
+"""Keeping two commands, or two experiments, out of one output folder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from lit_adv.errors import UserError
+
+CONFIG = "config.yaml"
+
+
+def config_header(command: str) -> str:
+    """The first line of a folder's config.yaml, which marks the folder as that command's."""
+    return f"# Written by lit-adv {command}\n"
+
+
+@contextmanager
+def claim(folder: Path, command: str, names: Sequence[str]) -> Iterator[None]:
+    """Holds `folder`, in which `command` will write config.yaml and `names`."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file.\nGive --out a folder.")
+    config = folder / CONFIG
+    ours = config.is_file() and config.read_bytes().startswith(config_header(command).encode())
+    if not ours and (taken := [name for name in (CONFIG, *names) if (folder / name).exists()]):
+        raise UserError(
+            f"{folder} already has {taken[0]}, which lit-adv {command} did not write.\nChoose another --out."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"Another command is writing to {folder}.\nWait for it, or choose another --out.") from error
+    with lock:
+        yield
+
+
+def require_same_settings(stored: dict[str, Any], wanted: dict[str, Any], place: Path) -> None:
+    differences = [
+        f"  {key}: {stored.get(key)} there, {wanted.get(key)} now\n"
+        for key in sorted(stored.keys() | wanted.keys())
+        if stored.get(key) != wanted.get(key)
+    ]
+    if differences:
+        raise UserError(
+            f"{place} was made with other settings:\n{''.join(differences)}"
+            "Repeat those settings to resume it, or choose another --out."
+        )
