@@ -2,20 +2,20 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class UserError(ValueError):
     """Bad input. The message names the cause and the cure, so the command line prints no traceback."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], show: Callable[[str], str] = str) -> str:
     """
     >>> did_you_mean("curvs", ["curves", "width"])
     ' Did you mean curves?'
     """
     close = difflib.get_close_matches(word, list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+    return f" Did you mean {show(close[0])}?" if close else ""
 
 
 def some(names: Iterable[object], most: int = 3) -> str:

@@ -16,9 +16,20 @@ def best_and_last(folder: Path) -> list[ModelCheckpoint]:
     """Two callbacks, because `save_last` skips the epochs that bring no new best."""
     shared: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False}
     return [
-        ModelCheckpoint(filename=Path(BEST).stem, monitor="val_accuracy", mode="max", **shared),
-        ModelCheckpoint(filename=Path(LAST).stem, **shared),
+        _MovableCheckpoint(filename=Path(BEST).stem, monitor="val_accuracy", mode="max", **shared),
+        _MovableCheckpoint(filename=Path(LAST).stem, **shared),
     ]
+
+
+class _MovableCheckpoint(ModelCheckpoint):
+    """In a folder that has moved, Lightning forgets the best score, and would save a worse model over the best."""
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        path = Path(str(self.dirpath), f"{self.filename}{self.FILE_EXTENSION}")
+        if path.exists():
+            scores = {str(path): score for score in state_dict["best_k_models"].values()}
+            here = {"best_model_path": str(path), "kth_best_model_path": str(path), "best_k_models": scores}
+            super().load_state_dict(state_dict | here | {"dirpath": self.dirpath})
 
 
 class WholeFileIO(TorchCheckpointIO):

@@ -14,7 +14,8 @@ from lightning.pytorch.utilities import disable_possible_user_warnings
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from lit_adv.cli.configs import read_config
-from lit_adv.errors import UserError, did_you_mean, gist
+from lit_adv.cli.mistakes import explain
+from lit_adv.errors import UserError, gist
 from lit_adv.runs.ownership import config_header
 
 
@@ -38,7 +39,7 @@ class Command(LightningCLI):
             args=arguments,
             run=False,
             parser_class=_Parser,
-            parser_kwargs={"prog": f"lit-adv {self.name}", "description": self.__doc__},
+            parser_kwargs={"prog": f"lit-adv {self.name}", "description": self.__doc__, "allow_abbrev": False},
             trainer_defaults={"devices": 1, "enable_model_summary": False, **trainer_defaults},
             seed_everything_default=0,
             save_config_callback=None,
@@ -65,7 +66,9 @@ class Command(LightningCLI):
         try:
             self.config = parser.parse_args(list(self._expanded(args)))
         except _OptionError as error:
-            raise UserError(f"{self._explain(str(error))}\nlit-adv {self.name} --help lists the options.") from None
+            raise UserError(
+                f"{explain(str(error), self.option_names())}\nlit-adv {self.name} --help lists the options."
+            ) from None
 
     def instantiate_classes(self) -> None:
         """Left to the command, which checks its input before it builds anything."""
@@ -98,13 +101,12 @@ class Command(LightningCLI):
             else:
                 yield f"{option}={self.expand(option.removeprefix('--'), value)}"
 
-    def _explain(self, message: str) -> str:
-        return message
-
 
 def _quieten_lightning() -> None:
     logging.getLogger("lightning.fabric.utilities.seed").setLevel(logging.WARNING)
-    notices = re.compile("available|Tip|LOCAL_RANK|Restor|Loaded model|stopped")
+    notices = re.compile("available|Tip|LOCAL_RANK|Restor|Loaded model|Loading `|stopped")
     for name in ("utilities.rank_zero", "accelerators.cuda"):
         logging.getLogger(f"lightning.pytorch.{name}").addFilter(lambda record: not notices.search(record.getMessage()))
     disable_possible_user_warnings()
+    # Neither is anything that a user can act on: the folder holds the config, and the rest is Lightning's own.
+    warnings.filterwarnings("ignore", r"Checkpoint directory .* is not empty|`isinstance\(treespec")

@@ -40,11 +40,10 @@ def main(arguments: list[str]) -> None:
     data = TrainingData(**config.data)
     module = FineTuner(data.classes, config.data.image_size, **config.model)
     settings = _settings(config, data)
-    plugins = config.trainer.plugins or [WholeFileIO()]
     trainer = command.build_trainer(
         [*best_and_last(out), _KeepSettings(settings)],
         **({"logger": CSVLogger(out, name="logs")} if config.trainer.logger in (None, True) else {}),
-        **({} if config.trainer.plugins else {"plugins": plugins}),
+        **({} if config.trainer.plugins else {"plugins": [WholeFileIO()]}),
     )
 
     with ExitStack() as stack:

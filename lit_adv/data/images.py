@@ -1,7 +1,7 @@
 """The one image reader, and the conversions between pictures and tensors."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +59,13 @@ class Preprocessing:
     @classmethod
     def paper(cls, size: tuple[int, int] = (224, 224)) -> "Preprocessing":
         """The doodle paper's stretch to 256 and crop to 224, in proportion for other sizes."""
-        return cls(size, (round(size[0] * 256 / 224), round(size[1] * 256 / 224)), stretch=True)
+        return cls((224, 224), (256, 256), stretch=True).at(size)
+
+    def at(self, size: tuple[int, int]) -> "Preprocessing":
+        """The same steps, in proportion, for an input of another size."""
+        height, width = self.resize or self.size
+        resize = round(height * size[0] / self.size[0]), round(width * size[1] / self.size[1])
+        return replace(self, size=size, resize=resize)
 
     def __call__(self, image: Image.Image) -> Tensor:
         """The input (3, *size) in [0, 1]."""
@@ -85,3 +91,7 @@ def to_picture(image: Tensor) -> Image.Image:
 def quantise(images: Tensor) -> Tensor:
     """`images` in [0, 1] as they come back from an 8-bit file."""
     return (images * 255).round() / 255
+
+
+def size_of(images: Tensor) -> tuple[int, int]:
+    return images.shape[-2], images.shape[-1]

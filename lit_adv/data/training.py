@@ -88,9 +88,7 @@ class TrainingData(LightningDataModule):
         return {
             "root": str(locate(self.root).resolve()),
             "preprocessing": asdict(self.preprocessing),
-            "splits": {
-                name: {file.id: self._digests[file] for file in files} for name, files in self.splits.items()
-            },
+            "splits": {name: {file.id: self._digests[file] for file in files} for name, files in self.splits.items()},
         }
 
     def train_dataloader(self) -> DataLoader:

@@ -30,6 +30,7 @@ class Classifier(nn.Module):
         name: What messages call the model.
     """
 
+    @torch.inference_mode(False)  # Its tensors must serve gradients, wherever it was built.
     def __init__(
         self,
         network: Callable[[Tensor], Any],
@@ -53,6 +54,7 @@ class Classifier(nn.Module):
             self.normalise.to(next((tensor.device for tensor in network.state_dict().values()), "cpu"))
 
     @classmethod
+    @torch.inference_mode(False)
     def load(cls, source: str | os.PathLike[str]) -> "Classifier":
         """A timm name, a Hugging Face classifier, a checkpoint from `fit` or `module:function`, in eval mode."""
         with torch.random.fork_rng(devices=[]):  # Building a network draws initial weights.

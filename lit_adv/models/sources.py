@@ -62,7 +62,8 @@ def load_parts(source: str) -> Parts:
         with hub_errors(repository):
             config = Path(hf_hub_download(repository, "config.json"))
         return _from_hub_layout(repository, config, timm_prefix="hf-hub:")
-    raise UserError(f"There is no model or file {source}.{did_you_mean(source, timm.list_pretrained())}\n{_KINDS}")
+    names = timm.list_pretrained() if "." in source else timm.list_models()
+    raise UserError(f"There is no model or file {source}.{did_you_mean(source, names)}\n{_KINDS}")
 
 
 def _from_checkpoint(path: Path) -> Parts:

@@ -1,0 +1,105 @@
+"""The rasteriser against diffvg, and a step of Algorithm 1 against the plain recipe and the bare model.
+
+Run `python -m benchmarks.doodle`. The rows that need diffvg are left out where it is not installed.
+"""
+
+import functools
+import importlib.util
+from collections.abc import Callable
+
+import timm
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from benchmarks.timing import seconds_in_turn
+from lit_adv import Classifier, Doodle
+from lit_adv.attacks.scoring import Precision, for_gradients
+from lit_adv.data.images import read_image
+from lit_adv.data.samples import PHOTOS
+from lit_adv.strokes.diffvg import rasterise_with_diffvg
+from lit_adv.strokes.jitter import sample_jitter
+from lit_adv.strokes.raster import Rasteriser, rasterise
+
+MODEL, SIZE, DRAWS, STEPS, ROUNDS = "resnet50.tv_in1k", (224, 224), 10, 10, 3
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+HAS_DIFFVG = importlib.util.find_spec("pydiffvg") is not None
+
+
+def time_rasterisers(curves: int, side: int, count: int = 10) -> None:
+    doodles, weights = side * torch.rand(count, curves, 4, 2), torch.randn(side, side)
+
+    def one_by_one(back_end: Rasteriser) -> None:
+        for doodle in doodles:
+            (back_end(doodle.clone().requires_grad_(), (side, side), 3) * weights).sum().backward()
+
+    back_ends = {"ours": rasterise} | ({"diffvg": rasterise_with_diffvg} if HAS_DIFFVG else {})
+    times = seconds_in_turn({name: functools.partial(one_by_one, f) for name, f in back_ends.items()}, ROUNDS)
+    row = ", ".join(f"{name} {1000 * seconds / count:.2f} ms" for name, seconds in times.items())
+    ratio = f": {times['diffvg'] / times['ours']:.0f}×" if HAS_DIFFVG else ""
+    print(f"Rasteriser, {curves} curves at {side} px, forward and backward: {row}{ratio}")
+
+
+def plain_recipe(image: Tensor, label: Tensor, initial: Tensor) -> Callable[[], None]:
+    """diffvg, an affine warp of its picture, float32 and a separate validation pass.
+
+    It is given every cheap saving: frozen weights, batched draws, and one rendering in a step.
+    """
+    model = timm.create_model(MODEL, pretrained=True).eval().requires_grad_(False).to(DEVICE)
+    mean, std = (image.new_tensor(model.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
+
+    def logits(ink: Tensor) -> Tensor:
+        maps = (torch.eye(2, 3) + 0.04 * (2 * torch.rand(DRAWS, 2, 3) - 1)).to(DEVICE)
+        grid = functional.affine_grid(maps, [DRAWS, 1, *SIZE], align_corners=False)
+        warped = functional.grid_sample(ink.expand(DRAWS, 1, *SIZE), grid, align_corners=False)
+        return model((image * (1 - warped) - mean) / std)
+
+    def run() -> None:
+        doodle = initial.clone().requires_grad_()
+        optimiser = torch.optim.Adam([doodle], 1)
+        ink = rasterise_with_diffvg(doodle, SIZE)
+        for _ in range(STEPS):
+            optimiser.zero_grad()
+            (logits(ink).log_softmax(1)[:, label].mean() + ink.mean()).backward()
+            optimiser.step()
+            ink = rasterise_with_diffvg(doodle, SIZE)
+            with torch.no_grad():
+                bool((logits(ink).argmax(1) != label).all())
+
+    return run
+
+
+def bare_passes(model: Classifier, dtype: torch.dtype) -> None:
+    images = torch.rand(DRAWS, 3, *SIZE, device=DEVICE).to(dtype, memory_format=torch.channels_last)
+    for _ in range(STEPS):
+        torch.autograd.grad(model.network(images.requires_grad_()).sum(), images)
+
+
+def time_steps() -> None:
+    model = Classifier.load(MODEL).to(DEVICE).accelerated(SIZE)
+    images = model.preprocessing(read_image(PHOTOS / "coffee.jpg"))[None].to(DEVICE)
+    labels, initial = model(images).argmax(1), 224 * torch.rand(1, 3, 4, 2, device=DEVICE)
+    jitters = sample_jitter((STEPS + 1) * DRAWS, SIZE, torch.Generator()).view(-1, 1, DRAWS, 2, 3).to(DEVICE)
+
+    rivals = {"plain": plain_recipe(images[0], labels[0], initial[0])} if HAS_DIFFVG else {}
+    precisions: tuple[Precision, ...] = ("bfloat16", "float32")
+    for precision in precisions:
+        fast = for_gradients(model, SIZE, precision)
+        rivals[precision] = functools.partial(Doodle(lr=1).optimise, fast, images, labels, initial, jitters)
+        rivals[f"bare {precision}"] = functools.partial(bare_passes, fast, getattr(torch, precision))
+    step = {name: seconds / STEPS for name, seconds in seconds_in_turn(rivals, ROUNDS).items()}
+
+    print(f"A step of Algorithm 1 ({MODEL}, B = {DRAWS}), in starts of {STEPS} steps with their last validation:")
+    if HAS_DIFFVG:
+        print(f"  plain recipe: {1000 * step['plain']:.0f} ms")
+    for name in precisions:
+        ratio = f", {step['plain'] / step[name]:.1f}× the plain recipe's" if HAS_DIFFVG else ""
+        print(f"  {name}: {1000 * step[name]:.0f} ms, {step[f'bare {name}'] / step[name]:.0%} of the bare rate{ratio}")
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    print(f"torch {torch.__version__}, {DEVICE}, {torch.get_num_threads()} threads")
+    for shape in [(3, 224), (1, 224), (10, 512)]:
+        time_rasterisers(*shape)
+    time_steps()

@@ -1,0 +1,20 @@
+"""Timing rivals in turn, so that a busy moment slows all of them alike."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+
+
+def seconds_in_turn(rivals: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Each rival's median time over `rounds` calls, after one to warm up."""
+    times: dict[str, list[float]] = {name: [] for name in rivals}
+    for _ in range(rounds + 1):
+        for name, call in rivals.items():
+            start = time.perf_counter()
+            call()
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(each[1:]) for name, each in times.items()}

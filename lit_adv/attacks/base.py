@@ -1,0 +1,183 @@
+"""What every attack shares: screening the images, judging the outcome, and the Lightning hooks."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import torch
+from lightning import LightningModule, Trainer
+from torch import Tensor
+
+from lit_adv.attacks.goal import fools
+from lit_adv.attacks.scoring import exact_logits, images_at_once
+from lit_adv.data.images import quantise, size_of
+from lit_adv.data.samples import Sample
+from lit_adv.errors import UserError
+from lit_adv.models.classifier import Classifier
+from lit_adv.runs.result import MISCLASSIFIED, Result
+
+Model = Classifier | Callable[[Tensor], Any]
+_RANGE_SLACK = 1e-5  # Resizing overshoots [0, 1] by rounding errors.
+
+
+@dataclass(frozen=True)
+class Target:
+    """A correctly classified 8-bit `image` (3, H, W) on the model's device, and its clean `logits`."""
+
+    id: str
+    image: Tensor
+    label: int
+    logits: Tensor
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The best `image` that a search found. Whether it fools the model is not the search's to say."""
+
+    target: Target
+    image: Tensor
+    stop_reason: str
+    details: dict[str, Any] = field(default_factory=dict)
+    svg: str | None = None
+
+
+class Attack(LightningModule):
+    """A subclass implements `search`. Users call the attack, or `run` it, or `bind` it for a Trainer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model: Classifier | None = None
+
+    def search(self, model: Classifier, targets: Iterator[Target], seed: int) -> Iterator[Attempt]:
+        """An attempt for each target, in any order. Randomness comes from `seed` and the target's id alone."""
+        raise NotImplementedError
+
+    def forward(
+        self, model: Model, images: Tensor, labels: Tensor | Sequence[int] | None = None, seed: int = 0
+    ) -> list[Result]:
+        """A result for each of `images` (count, 3, H, W) in [0, 1], in order. `model` must be on their device."""
+        if labels is not None and len(labels) != len(images):
+            raise UserError(f"There are {len(images)} images but {len(labels)} labels.")
+        samples = [Sample(str(n), x, None if labels is None else int(labels[n])) for n, x in enumerate(images)]
+        with torch.inference_mode(False):
+            model = model if isinstance(model, Classifier) else Classifier(model).to(images.device)
+        results = sorted(self.run(model, samples, seed=seed), key=lambda result: int(result.id))
+        for result, image in zip(results, images, strict=True):
+            if not result.attacked:
+                result.clean = result.adversarial = quantise(image.detach()).cpu()
+        return results
+
+    def run(self, model: Model, samples: Iterable[Sample], limit: int | None = None, seed: int = 0) -> Iterator[Result]:
+        """Results as they finish, until `limit` correctly classified samples have been attacked."""
+        model = model if isinstance(model, Classifier) else Classifier(model)
+        results = self._results(model, iter(samples), limit, seed)
+        while True:
+            # Entered anew for each result, so that the caller's code between them keeps its own modes.
+            with (
+                torch.inference_mode(False),
+                torch.enable_grad(),
+                torch.autocast(model.device.type, enabled=False),
+                model.evaluating(),
+            ):
+                result = next(results, None)
+            if result is None:
+                return
+            yield result
+
+    def bind(self, model: Model, samples: Iterable[Sample], limit: int | None = None, seed: int = 0) -> Self:
+        """Sets up `Trainer.predict(attack)`, which then takes a step for each result of `run`."""
+        self.model = model if isinstance(model, Classifier) else Classifier(model)
+        self._job = (samples, limit, seed)
+        return self
+
+    def predict_dataloader(self) -> Iterator[int]:
+        if self.model is None:
+            raise UserError("The attack has no model.\nCall attack.bind(model, samples) before Trainer.predict.")
+        require_plain_trainer(self.trainer)
+        self._steps = self.run(self.model, *self._job)
+        return itertools.count()
+
+    def predict_step(self, _step: int) -> Result:
+        return next(self._steps)  # Lightning ends its loop on StopIteration.
+
+    def _results(self, model: Classifier, samples: Iterator[Sample], limit: int | None, seed: int) -> Iterator[Result]:
+        if (first := next(samples, None)) is None:
+            return
+        shape = _checked(first, first.image.shape).image.shape
+        checked = (_checked(sample, shape) for sample in itertools.chain([first], samples))
+        model = model.accelerated(size_of(first.image))
+        at_once = images_at_once(model.device, size_of(first.image))
+        misclassified: list[Result] = []
+        for attempt in self.search(model, _screen(model, checked, limit, at_once, misclassified), seed):
+            yield from _drain(misclassified)
+            yield _judge(attempt, exact_logits(model, attempt.image[None])[0])
+        yield from _drain(misclassified)
+
+
+def require_plain_trainer(trainer: Trainer) -> None:
+    if trainer.num_devices * trainer.num_nodes > 1:
+        raise UserError("An attack runs on one device.\nPass --trainer.devices 1, or [N] to choose a GPU.")
+    if trainer.precision != "32-true":
+        raise UserError(
+            "An attack needs a 32-bit Trainer: fewer bits would snap its coordinates to whole pixels.\n"
+            "Leave out --trainer.precision. --attack.precision sets the classifier's alone."
+        )
+
+
+def _checked(sample: Sample, shape: torch.Size) -> Sample:
+    image = sample.image
+    if image.ndim != 3 or len(image) != 3 or image.shape != shape:
+        raise UserError(f"Image {sample.id} has shape {tuple(image.shape)}.\nAll must be (3, H, W), of one size.")
+    if not -_RANGE_SLACK <= image.min() <= image.max() <= 1 + _RANGE_SLACK:
+        raise UserError(
+            f"Image {sample.id} spans [{image.min():.3g}, {image.max():.3g}], but must lie in [0, 1].\n"
+            "Pass images before normalisation, and give the mean and std to lit_adv.Classifier."
+        )
+    return sample
+
+
+def _screen(
+    model: Classifier, samples: Iterator[Sample], limit: int | None, at_once: int, misclassified: list[Result]
+) -> Iterator[Target]:
+    """The correctly classified samples. The model sees no more of them than `limit` needs."""
+    wanted = float("inf") if limit is None else limit
+    while batch := list(itertools.islice(samples, int(min(at_once, wanted)))):
+        images = quantise(torch.stack([sample.image.detach() for sample in batch]).to(model.device).float())
+        for sample, image, logits in zip(batch, images, exact_logits(model, images), strict=True):
+            label = int(logits.argmax()) if sample.label is None else sample.label
+            if not 0 <= label < len(logits):
+                raise UserError(
+                    f"Image {sample.id} has label {label}, but {model.name} has classes 0 to {len(logits) - 1}."
+                    "\nUse labels that are the model's class indices."
+                )
+            target = Target(sample.id, image.clone(), label, logits)
+            if label == logits.argmax():
+                wanted -= 1
+                yield target
+            else:
+                # Any number of these can wait for the search's next result, so they keep no pictures.
+                result = _judge(Attempt(target, target.image, MISCLASSIFIED), logits)
+                misclassified.append(replace(result, clean=torch.empty(0), adversarial=torch.empty(0)))
+
+
+def _judge(attempt: Attempt, logits: Tensor) -> Result:
+    target = attempt.target
+    return Result(
+        id=target.id,
+        label=target.label,
+        prediction=int(logits.argmax()),
+        success=attempt.stop_reason != MISCLASSIFIED and bool(fools(logits, torch.tensor(target.label))),
+        stop_reason=attempt.stop_reason,
+        clean_confidence=float(target.logits.softmax(0).max()),
+        confidence=float(logits.softmax(0).max()),
+        clean=target.image.cpu(),
+        adversarial=quantise(attempt.image.detach()).cpu(),
+        details=attempt.details,
+        svg=attempt.svg,
+    )
+
+
+def _drain(results: list[Result]) -> Iterator[Result]:
+    while results:
+        yield results.pop(0)

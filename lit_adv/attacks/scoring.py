@@ -1,0 +1,62 @@
+"""Asking a model for scores: exactly for what is reported, and quickly for gradients."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from lit_adv.data.images import quantise
+from lit_adv.errors import UserError
+from lit_adv.models.acceleration import has_fast_bfloat16
+from lit_adv.models.classifier import Classifier
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def exact_logits(model: Classifier, images: Tensor) -> Tensor:
+    """The float32 logits of `images` as 8-bit files would give them back."""
+    with torch.no_grad(), _without_tf32():
+        logits = model(quantise(images))
+    if logits.isnan().any() or logits.isposinf().any():
+        raise UserError(f"{model.name} returned NaN or infinite scores.\nCheck it on RGB images in [0, 1].")
+    return logits
+
+
+def for_gradients(model: Classifier, size: tuple[int, int], precision: Precision) -> Classifier:
+    """`model` in the precision that a search should take its gradients in."""
+    if precision == "auto":
+        precision = "bfloat16" if has_fast_bfloat16(model.device) and not model.opaque else "float32"
+    return model if precision == "float32" else model.accelerated(size, torch.bfloat16)
+
+
+def logits_of(model: Classifier, images: Tensor) -> Tensor:
+    """The logits (..., classes) of `images` (..., 3, H, W), with a gradient if the images have one."""
+    refusal = f"{model.name} gives no gradients, which this attack needs.\nUse a torch module, without no_grad."
+    try:
+        logits = model(images.flatten(0, -4))
+    except RuntimeError as error:
+        if "requires grad" in str(error):  # It left torch, as with .numpy().
+            raise UserError(refusal) from error
+        raise
+    if images.requires_grad and not logits.requires_grad:
+        raise UserError(refusal)
+    return logits.unflatten(0, images.shape[:-3])
+
+
+def images_at_once(device: torch.device, size: tuple[int, int]) -> int:
+    """How many images to give a model in a call. A CPU is fastest while the activations stay in its cache."""
+    at_224 = torch.cuda.mem_get_info(device)[0] // 2**28 if device.type == "cuda" else 20
+    return max(1, min(256, at_224 * 224 * 224 // (size[0] * size[1])))
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """By default, recent GPUs run float32 convolutions with a 10-bit mantissa."""
+    convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before

@@ -1,0 +1,135 @@
+"""`lit-adv attack`."""
+
+import inspect
+import pydoc
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from jsonargparse import Namespace
+from lightning.pytorch.cli import LightningArgumentParser
+from tqdm.auto import tqdm
+
+from lit_adv.attacks import ATTACKS
+from lit_adv.attacks.base import Attack, require_plain_trainer
+from lit_adv.callbacks.progress import AttackProgress
+from lit_adv.callbacks.writer import ResultWriter
+from lit_adv.cli.base import Command
+from lit_adv.data.layouts import ImageFile
+from lit_adv.data.samples import AttackData, read_samples
+from lit_adv.errors import UserError, did_you_mean
+from lit_adv.models.classifier import Classifier
+from lit_adv.report.contact_sheet import write_contact_sheet
+from lit_adv.report.text import describe
+from lit_adv.runs.folder import RunFolder
+from lit_adv.seeding import stable_hash
+
+
+class AttackCommand(Command):
+    """Attack a classifier, and write each result to a run folder. The same command again resumes.
+    `--attack.help doodle` lists an attack's own options."""
+
+    name = "attack"
+
+    def add_options(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--model",
+            type=str,
+            default="resnet18.tv_in1k",
+            help="A timm name, a Hugging Face classifier, a checkpoint from fit, or package.module:function.",
+        )
+        parser.add_argument("--out", type=str | None, help="The run folder. By default, one under runs/.")
+        parser.add_subclass_arguments(
+            Attack,
+            "attack",
+            default={"class_path": ATTACKS["doodle"]},
+            metavar="NAME",
+            help=f"{', '.join(ATTACKS)}, or the class path of your own. --attack.OPTION sets its options.",
+        )
+        parser.add_class_arguments(AttackData, "data", instantiate=False)
+
+    def option_names(self) -> list[str]:
+        attacks: list[Any] = [pydoc.locate(path) for path in ATTACKS.values()]
+        own = [f"attack.{name}" for attack in attacks for name in inspect.signature(attack).parameters]
+        return [name for name in super().option_names() if not name.startswith("attack.")] + own
+
+    def expand(self, option: str, value: Any) -> Any:
+        if option == "model" and isinstance(value, dict):
+            raise UserError("That config describes a model to train.\nGive it to lit-adv fit.")
+        if option not in ("attack", "attack.help"):
+            return value
+        if isinstance(value, dict):
+            named = {"class_path": self.expand(option, value["class_path"])} if "class_path" in value else {}
+            return value | named
+        if value in ATTACKS or "." in str(value):
+            return ATTACKS.get(value, value)
+        raise UserError(
+            f"There is no attack {value}.{did_you_mean(str(value), ATTACKS)}\nThe attacks are {', '.join(ATTACKS)}."
+        )
+
+
+def main(arguments: list[str]) -> None:
+    command = AttackCommand(arguments, logger=False, enable_checkpointing=False)
+    config, seed = command.config, int(command.config.seed_everything)
+    attack = command.parser.instantiate_classes(Namespace(attack=config.attack)).attack
+    data = AttackData(**config.data)
+    sys.path.append(str(Path.cwd()))  # Where `--model module:function` is likely to be.
+    model = Classifier.load(config.model)
+    preprocessing = data.preprocessing_for(model.preprocessing)
+
+    training = model.training_data
+    found = data.find(training.root if training else None)
+    folders = data.folders(found)
+    labels = model.label_indices(folders) if folders else {}
+    files = data.select(found, training.seen if training else (), seed)
+    settings = _settings(config, model, found)
+    run = RunFolder(Path(config.out).expanduser() if config.out else _default_folder(config, settings))
+
+    progress = [AttackProgress(run, len(files), data.limit)] if config.trainer.enable_progress_bar is not False else []
+    trainer = command.build_trainer([ResultWriter(run), *progress])
+    require_plain_trainer(trainer)
+
+    def skip_unreadable(id: str, cause: str) -> None:
+        tqdm.write(f"Skipping {id}, which is unreadable: {cause}.", file=sys.stderr)
+        run.add_unreadable(id, cause)
+
+    with run.writing(command.config_text(), settings):
+        before = run.update_summary(seen_in_training=len(found) - len(files))
+        done = {record["id"] for record in (*run.results(), *run.skipped())}
+        todo = [file for file in files if file.id not in done]
+        limit = None if data.limit is None else data.limit - before["attacked"]
+        if todo and limit != 0:
+            samples = read_samples(todo, labels, preprocessing, skip_unreadable)
+            attack.bind(model, samples, limit, seed)
+            try:
+                trainer.predict(attack, return_predictions=False)
+            finally:
+                run.update_summary()
+        summary = run.update_summary(finished=True, classes=model.classes)
+        sheet = write_contact_sheet(run)
+    print(describe(summary))
+    print(f"Results   {run.path}" + (f"\nPictures  {sheet}" if sheet else ""))
+
+
+def _settings(config: Namespace, model: Classifier, files: list[ImageFile]) -> dict[str, Any]:
+    """All that the results depend on. The model and the images may move, but not change."""
+    options = {f"attack.{key}": value for key, value in config.attack.get("init_args", {}).items()}
+    options.pop("attack.batch_size", None)
+    listing = stable_hash([(file.id, file.path.stat().st_size) for file in files])
+    return {
+        "attack": config.attack.class_path,
+        **options,
+        "model": f"{Path(config.model).name} (weights {model.fingerprint()})",
+        **{f"data.{key}": value for key, value in config.data.items()},
+        "data.root": f"{len(files)} images (listing {listing:016x})",
+        "seed_everything": config.seed_everything,
+    }
+
+
+def _default_folder(config: Namespace, settings: dict[str, Any]) -> Path:
+    """Named after the settings, so that the same command resumes and another starts afresh."""
+    names = {path: name for name, path in ATTACKS.items()}
+    attack = names.get(config.attack.class_path, config.attack.class_path.rpartition(".")[2])
+    model = re.sub(r"\W+", "-", "-".join(Path(config.model).parts[-2:]).removesuffix(".ckpt")).strip("-")
+    return Path("runs") / f"{attack}-{model}-{stable_hash(sorted(settings.items())) >> 32:08x}"

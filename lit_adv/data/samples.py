@@ -1,0 +1,85 @@
+"""The images to attack."""
+
+from collections.abc import Callable, Container, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from torch import Tensor
+
+from lit_adv.data.images import Preprocessing, UnreadableImageError, file_digest, read_image
+from lit_adv.data.layouts import ImageFile, class_names, find_images, locate
+from lit_adv.errors import require_at_least
+from lit_adv.seeding import stable_hash
+
+PHOTOS = Path(__file__).with_name("photos")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """An `image` (3, H, W) in [0, 1]. Its `id` seeds its attack. No `label` means the clean prediction."""
+
+    id: str
+    image: Tensor
+    label: int | None = None
+
+
+@dataclass
+class AttackData:
+    """The images to attack.
+
+    Args:
+        root: An image, a folder of images, class folders or caltech101. By default, the data that a
+            checkpoint was fitted on, or else the bundled photos.
+        limit: Attack a seeded sample of this many correctly classified images.
+        labels: Take labels from the class folders. Otherwise the model's clean prediction is the label.
+        include_seen: Also attack the images that a checkpoint was trained and validated on.
+        image_size: The model's input, as a side or as [height, width]. By default, its own or 224.
+        preprocessing: The model's own resize and crop, or the doodle paper's stretch to 256 and crop to 224.
+    """
+
+    root: str | None = None
+    limit: int | None = None
+    labels: bool = True
+    include_seen: bool = False
+    image_size: int | tuple[int, int] | None = None
+    preprocessing: Literal["model", "paper"] = "model"
+
+    def __post_init__(self) -> None:
+        require_at_least(1, limit=self.limit, image_size=min(self._size or (1,)))
+
+    @property
+    def _size(self) -> tuple[int, int] | None:
+        return (self.image_size,) * 2 if isinstance(self.image_size, int) else self.image_size
+
+    def find(self, default_root: str | None) -> list[ImageFile]:
+        root = default_root if self.root is None else self.root
+        return find_images(PHOTOS if root is None else locate(root))
+
+    def folders(self, files: list[ImageFile]) -> list[str]:
+        return class_names(files) if self.labels else []
+
+    def preprocessing_for(self, own: Preprocessing) -> Preprocessing:
+        size = self._size or own.size
+        return Preprocessing.paper(size) if self.preprocessing == "paper" else own.at(size)
+
+    def select(self, files: list[ImageFile], seen: Container[str], seed: int) -> list[ImageFile]:
+        """`files` but those whose digests are `seen`, in a seeded order, so that any start is a fair sample."""
+        if seen and not self.include_seen:
+            files = [file for file in files if file_digest(file.path) not in seen]
+        return sorted(files, key=lambda file: stable_hash(seed, file.id))
+
+
+def read_samples(
+    files: list[ImageFile],
+    labels: Mapping[str, int],
+    preprocessing: Preprocessing,
+    on_unreadable: Callable[[str, str], None],
+) -> Iterator[Sample]:
+    for file in files:
+        try:
+            image = read_image(file.path)
+        except UnreadableImageError as error:
+            on_unreadable(file.id, str(error))
+        else:
+            yield Sample(file.id, preprocessing(image), labels.get(file.class_name or ""))

@@ -1,0 +1,27 @@
+"""A run's summary in a few lines."""
+
+from typing import Any
+
+from lit_adv.runs.folder import SKIPPED
+from lit_adv.runs.summary import ROBUST
+
+
+def describe(summary: dict[str, Any]) -> str:
+    attacked = summary["attacked"]
+
+    def share(count: int) -> str:
+        return f"{count} of {attacked} ({count / attacked:.0%})"
+
+    rows = [("Fooled", share(summary["successes"]) if attacked else "nothing: there was no image to attack")]
+    if "robust_successes" in summary:
+        rows.append(("Robustly", f"{share(summary['robust_successes'])}, in {ROBUST:.0%} of fresh draws or more"))
+        if summary["successes"]:
+            rows.append(("Ink", f"{summary['mean_area']:.1%} of the image, over the successes"))
+        rows.append(("Passes", f"{summary['mean_passes']:,.0f} an image"))
+    left_out = {
+        "misclassified": f"misclassified already (see {SKIPPED})",
+        "unreadable": f"unreadable (see {SKIPPED})",
+        "seen_in_training": "seen in training (--data.include_seen true attacks them)",
+    }
+    rows += [("Left out", f"{summary[key]} {why}") for key, why in left_out.items() if summary.get(key)]
+    return "\n".join(f"{name:<10}{text}" for name, text in rows)

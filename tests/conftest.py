@@ -1,0 +1,78 @@
+import functools
+import http.server
+import threading
+from dataclasses import dataclass
+
+import pytest
+import timm
+import torch
+
+from lit_adv.cli import main
+from tests.toys import SIDE, save_colour_classes
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs `lit-adv` in an empty working directory."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        outcome = Outcome(main([str(word) for word in arguments]), *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    return save_colour_classes(tmp_path_factory.mktemp("colours"))
+
+
+@pytest.fixture(scope="session")
+def tiny_fit(tmp_path_factory, colours):
+    """The arguments of a fit that takes a second and downloads nothing."""
+    weights = tmp_path_factory.mktemp("weights") / "tiny.pth"
+    torch.manual_seed(0)
+    torch.save(timm.create_model("test_resnet", zero_init_last=False).state_dict(), weights)
+    return [
+        *("fit", "--model.architecture=test_resnet", f"--model.weights={weights}", "--model.lr=0.1"),
+        *(
+            f"--data.root={colours}",
+            f"--data.image_size={SIDE}",
+            "--data.batch_size=8",
+            "--trainer.max_epochs=4",
+        ),
+    ]
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory, tiny_fit):
+    out = tmp_path_factory.mktemp("fitted")
+    assert main([*tiny_fit, f"--out={out}"]) == 0
+    return out / "best.ckpt"
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A folder that is served on loopback, and its URL. Downloads go to an empty cache."""
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
+    folder = tmp_path / "served"
+    folder.mkdir()
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield folder, f"http://127.0.0.1:{httpd.server_port}"
+        httpd.shutdown()

@@ -1,0 +1,101 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lit_adv.cli import main
+from lit_adv.cli.configs import SHIPPED
+from tests.toys import save_image
+
+
+def printed_config(capsys, *arguments):
+    with pytest.raises(SystemExit, match="0"):
+        main([*map(str, arguments), "--print_config"])
+    return yaml.safe_load(capsys.readouterr().out)
+
+
+def test_help_needs_no_torch():
+    code = "import sys, lit_adv.cli\ntry: lit_adv.cli.main(['--help'])\nfinally: print('torch' in sys.modules)"
+    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "attack" in out and out.endswith("False\n")
+
+
+@pytest.mark.parametrize("name", sorted(path.relative_to(SHIPPED).as_posix() for path in SHIPPED.rglob("*.yaml")))
+def test_every_shipped_config_parses(capsys, name):
+    command = "fit" if name.startswith("finetune") else "attack"
+    config = printed_config(capsys, command, "--config", name)
+    assert yaml.safe_load((SHIPPED / name).read_text())["data"].items() <= config["data"].items()
+
+
+def test_the_papers_settings_can_be_overridden_one_by_one(capsys):
+    config = printed_config(capsys, "attack", "--config=paper/doodle.yaml", "--attack=doodle", "--attack.jitter=0")
+    expected = {
+        "steps": 10000,
+        "draws": 10,
+        "lr": 1,
+        "area_weight": 1,
+        "starts": 3,
+        "max_passes": None,
+        "jitter": 0,
+    }
+    assert expected.items() <= config["attack"]["init_args"].items()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "attack: {class_path: doodle, init_args: {curves: 1}}",
+        "attack: doodle\nattack.curves: 1",
+        "\ufeffattack:\r\n  curves: 1\r\n",
+    ],
+)
+def test_a_config_in_the_working_directory_comes_first(capsys, tmp_path, monkeypatch, text):
+    monkeypatch.chdir(tmp_path)
+    Path("finetune.yaml").write_bytes(text.encode())
+    assert printed_config(capsys, "attack", "--config", "finetune.yaml")["attack"]["init_args"]["curves"] == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("attack --attack dodle", "Did you mean doodle?"),
+        ("attack --attack doodle --attack.curvs 1", "Did you mean --attack.curves?"),
+        ("attack --attack.curves many", "attack.curves"),
+        ("attack --attack.curves 0", "curves is 0"),
+        ("attack --data.limt 1", "Did you mean --data.limit?"),
+        ("attack --data.limit 0", "limit is 0"),
+        ("attack --config paper/dodle.yaml", "Did you mean paper/doodle.yaml?"),
+        ("attack --config typo.yaml", "Did you mean --data.limit?"),
+        ("attack --config broken.yaml", "line 1"),
+        ("attack --config finetune.yaml", "lit-adv fit"),
+        ("attack --model resnet18.tv_in1kk", "Did you mean resnet18.tv_in1k?"),
+        ("attack --model resnett18", "Did you mean resnet18"),
+        ("attack --model missing.ckpt", "no file missing.ckpt"),
+        ("attack --model typo.yaml", "typo.yaml is"),
+        ("attack --model absent:model", "No module named 'absent'"),
+        ("attack --model tests.toys:SIDE", "not a function"),
+        ("attack --data.root nowhere", "nowhere does not exist"),
+        ("attack --data.root empty", "no images under empty"),
+        ("attack --data.root pets", "not classes of resnet18.tv_in1k: cats"),
+        ("attack --model tests.toys:spot --out typo.yaml", "is a file"),
+        ("attack --model tests.toys:spot --trainer.precision bf16-mixed", "--attack.precision"),
+        ("attack --model tests.toys:spot --trainer.accelerator cpu --trainer.devices 2", "one device"),
+        ("attack --model tests.toys:spot --trainer.accelerator abacus", "abacus"),
+        ("fit --data.root pets", "two classes"),
+        ("fit --data.root pets/cats", "class folder"),
+        ("fit --data.root {colours} --model.architecture resnett50", "Did you mean resnet50?"),
+        ("fit --data.root {colours} --model.weights missing.pth", "no file missing.pth"),
+        ("fit --data.root {colours} --model.weights {url}/gone.pth", "404"),
+        ("fit --trainer.max_epoch 3", "Did you mean --trainer.max_epochs?"),
+    ],
+)
+def test_a_mistake_gets_a_few_lines_and_writes_nothing(cli, colours, server, command, words):
+    Path("typo.yaml").write_text("data:\n  limt: 3\n")
+    Path("broken.yaml").write_text("data: [")
+    Path("empty").mkdir()
+    save_image(Path("pets/cats/a.png"))
+    error = cli(*command.format(colours=colours, url=server[1]).split(), status=2).err
+    assert words in error and len(error.splitlines()) <= 5
+    assert not Path("runs").exists() and not Path("checkpoints").exists()

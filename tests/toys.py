@@ -1,0 +1,57 @@
+"""Small models whose answers are known, and data for them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+SHARED = Path(__file__).parents[2] / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared reference data is not beside the checkout")
+SIDE = 32
+
+
+class Spot(nn.Module):
+    """Class 0 while the middle of the image is bright, and class 1 once enough ink has gone there."""
+
+    def __init__(self, threshold=0.7):
+        super().__init__()
+        self.threshold = nn.Parameter(torch.tensor(threshold))
+        self.images_seen = self.images_differentiated = 0
+
+    def forward(self, images):
+        self.images_seen += len(images)
+        self.images_differentiated += len(images) * images.requires_grad
+        y, x = (torch.linspace(-1, 1, side, device=images.device) for side in images.shape[2:])
+        weights = (-(y[:, None] ** 2 + x**2) * 6).exp()
+        brightness = (images.mean(1) * weights).sum((1, 2)) / weights.sum()
+        return 10 * torch.stack([brightness - self.threshold, self.threshold - brightness], dim=1)
+
+
+def spot():
+    return Spot()
+
+
+def bright_images(count, size=(SIDE, SIDE)):
+    return 0.9 + 0.1 * torch.rand(count, 3, *size, generator=torch.Generator().manual_seed(0))
+
+
+def save_image(path, colour=(240, 240, 240)):
+    """A noisy picture of one colour, different for each file name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    noise = np.random.default_rng(list("/".join(path.parts[-3:]).encode())).integers(-12, 12, (SIDE, SIDE, 3))
+    Image.fromarray((noise + colour).clip(0, 255).astype(np.uint8)).save(path)
+    return path
+
+
+def save_colour_classes(root, each=10):
+    for name, colour in {"blue": (20, 20, 230), "green": (20, 230, 20), "red": (230, 20, 20)}.items():
+        for number in range(each):
+            save_image(root / name / f"{number}.png", colour)
+    return root
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
