@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.timing import seconds_in_turn
+from benchmarks.timing import DEVICE, seconds_in_turn
 from lit_adv import Classifier, Doodle
 from lit_adv.attacks.scoring import Precision, for_gradients
 from lit_adv.data.images import read_image
@@ -22,7 +22,6 @@ from lit_adv.strokes.jitter import sample_jitter
 from lit_adv.strokes.raster import Rasteriser, rasterise
 
 MODEL, SIZE, DRAWS, STEPS, ROUNDS = "resnet50.tv_in1k", (224, 224), 10, 10, 3
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 HAS_DIFFVG = importlib.util.find_spec("pydiffvg") is not None
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import torch
 
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
 
 def seconds_in_turn(rivals: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Each rival's median time over `rounds` calls, after one to warm up."""

@@ -10,5 +10,5 @@ def stable_hash(*names: object) -> int:
     return int.from_bytes(hashlib.sha256(ascii(names).encode()).digest()[:8])
 
 
-def generator_for(*names: object) -> torch.Generator:
-    return torch.Generator().manual_seed(stable_hash(*names))
+def generator_for(*names: object, device: torch.device | str = "cpu") -> torch.Generator:
+    return torch.Generator(device).manual_seed(stable_hash(*names))

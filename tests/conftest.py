@@ -8,7 +8,7 @@ import timm
 import torch
 
 from lit_adv.cli import main
-from tests.toys import SIDE, save_colour_classes
+from tests.toys import SIDE, Box, save_colour_classes
 
 
 @dataclass
@@ -61,10 +61,23 @@ def checkpoint(tmp_path_factory, tiny_fit):
     return out / "best.ckpt"
 
 
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    """A folder that is served on loopback, and its URL. Downloads go to an empty cache."""
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
+def stand_in_maps(monkeypatch):
+    """A detector that finds the middle 3/4 of the rows, and a saliency model that marks the same of the columns."""
+    detector, saliency = Box(1 / 8, 7 / 8, 0, 1), Box(0, 1, 1 / 8, 7 / 8)
+    monkeypatch.setattr("lit_adv.regions.finder.load_detector", lambda _: detector)
+    monkeypatch.setattr("lit_adv.regions.finder.load_saliency", lambda _: saliency)
+    return detector, saliency
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A folder that is served on loopback, and its URL."""
     folder = tmp_path / "served"
     folder.mkdir()
 

@@ -10,17 +10,21 @@ import torch
 from lightning import Trainer
 from torch import nn
 
-from lit_adv import Classifier, Doodle, UserError
+from lit_adv import Classifier, UserError
+from lit_adv.attacks import ATTACKS
 from lit_adv.data.images import to_picture, to_tensor
 from lit_adv.data.samples import Sample
-from tests.toys import Spot, bright_images
+from tests.toys import Spot as _Spot
+from tests.toys import attack_named, bright_images
 
-MAKERS = {"doodle": functools.partial(Doodle, max_passes=100)}
+Spot = functools.partial(_Spot, threshold=0.935)  # Close enough to the images' 0.95 for an L2 of 5.
+pytestmark = pytest.mark.usefixtures("stand_in_maps")
 
 
-@pytest.fixture(params=MAKERS)
+@pytest.fixture(params=ATTACKS)
 def make(request):
-    return MAKERS[request.param]
+    options = {"max_passes": 100} if request.param == "doodle" else {"max_queries": 1500}
+    return functools.partial(attack_named, request.param, **options)
 
 
 def samples(count):
@@ -45,7 +49,7 @@ def test_normalised_input_is_refused_but_rounding_errors_are_not(make):
 
 
 def test_screening_and_search_normalise_alike(make):
-    model = Classifier(Spot(2.8), mean=[0.0] * 3, std=[0.25] * 3)  # Wrong on every image without it.
+    model = Classifier(Spot(threshold=3.75), mean=[0.0] * 3, std=[0.25] * 3)  # Wrong on every image without it.
     assert all(result.success for result in make()(model, bright_images(2), [0, 0]))
 
 
@@ -90,7 +94,7 @@ def test_the_seed_changes_a_result(make):
 
 @pytest.mark.parametrize("size", [(299, 299), (24, 61)])
 def test_any_input_size(make, size):
-    [result] = make()(Spot(0.94), bright_images(1, size))
+    [result] = make()(Spot(threshold=0.9498), bright_images(1, size))
     assert result.success and result.adversarial.shape == (3, *size)
 
 

@@ -26,7 +26,9 @@ def test_help_needs_no_torch():
 def test_every_shipped_config_parses(capsys, name):
     command = "fit" if name.startswith("finetune") else "attack"
     config = printed_config(capsys, command, "--config", name)
-    assert yaml.safe_load((SHIPPED / name).read_text())["data"].items() <= config["data"].items()
+    written = yaml.safe_load((SHIPPED / name).read_text())
+    assert written.get("data", {}).items() <= config["data"].items()
+    assert command == "fit" or config["model"] == written.get("model", "resnet18.tv_in1k")
 
 
 def test_the_papers_settings_can_be_overridden_one_by_one(capsys):

@@ -1,5 +1,6 @@
 """Small models whose answers are known, and data for them."""
 
+import pydoc
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 import torch
 from PIL import Image
 from torch import nn
+
+from lit_adv.attacks import ATTACKS
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared reference data is not beside the checkout")
@@ -30,8 +33,27 @@ class Spot(nn.Module):
         return 10 * torch.stack([brightness - self.threshold, self.threshold - brightness], dim=1)
 
 
+def attack_named(name, **options):
+    return pydoc.locate(ATTACKS[name])(**options)
+
+
 def spot():
     return Spot()
+
+
+class Box(nn.Module):
+    """Stands in for a detector or a saliency model: a score of 0.9 in a box, which is in shares of the image."""
+
+    def __init__(self, top, bottom, left, right):
+        super().__init__()
+        self.box, self.images_seen = (top, bottom, left, right), 0
+
+    def forward(self, images):
+        self.images_seen += len(images)
+        (top, bottom, left, right), (height, width) = self.box, images.shape[2:]
+        maps = torch.zeros_like(images[:, 0])
+        maps[:, int(top * height) : int(bottom * height), int(left * width) : int(right * width)] = 0.9
+        return maps
 
 
 def bright_images(count, size=(SIDE, SIDE)):

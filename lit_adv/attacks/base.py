@@ -9,37 +9,39 @@ import torch
 from lightning import LightningModule, Trainer
 from torch import Tensor
 
-from lit_adv.attacks.goal import fools
+from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.scoring import exact_logits, images_at_once
 from lit_adv.data.images import quantise, size_of
-from lit_adv.data.samples import Sample
+from lit_adv.data.samples import Photo, Sample
 from lit_adv.errors import UserError
 from lit_adv.models.classifier import Classifier
-from lit_adv.runs.result import MISCLASSIFIED, Result
+from lit_adv.runs.result import ALREADY_TARGET, MISCLASSIFIED, Result
 
 Model = Classifier | Callable[[Tensor], Any]
 _RANGE_SLACK = 1e-5  # Resizing overshoots [0, 1] by rounding errors.
 
 
 @dataclass(frozen=True)
-class Target:
+class Case:
     """A correctly classified 8-bit `image` (3, H, W) on the model's device, and its clean `logits`."""
 
     id: str
     image: Tensor
     label: int
     logits: Tensor
+    photo: Photo | None = None
 
 
 @dataclass(frozen=True)
 class Attempt:
     """The best `image` that a search found. Whether it fools the model is not the search's to say."""
 
-    target: Target
+    case: Case
     image: Tensor
     stop_reason: str
     details: dict[str, Any] = field(default_factory=dict)
     svg: str | None = None
+    mask: Tensor | None = None
 
 
 class Attack(LightningModule):
@@ -49,9 +51,17 @@ class Attack(LightningModule):
         super().__init__()
         self.model: Classifier | None = None
 
-    def search(self, model: Classifier, targets: Iterator[Target], seed: int) -> Iterator[Attempt]:
-        """An attempt for each target, in any order. Randomness comes from `seed` and the target's id alone."""
+    def search(self, model: Classifier, cases: Iterator[Case], seed: int) -> Iterator[Attempt]:
+        """An attempt for each case, in any order. Randomness comes from `seed` and the case's id alone."""
         raise NotImplementedError
+
+    def inputs(self) -> dict[str, str]:
+        """For each option that names files, a digest of them, so that a run notices when they change."""
+        return {}
+
+    def goal(self, model: Classifier) -> Goal:
+        """Asked for only after `model` has answered once, so its classes are known."""
+        return Goal()
 
     def forward(
         self, model: Model, images: Tensor, labels: Tensor | Sequence[int] | None = None, seed: int = 0
@@ -108,11 +118,36 @@ class Attack(LightningModule):
         checked = (_checked(sample, shape) for sample in itertools.chain([first], samples))
         model = model.accelerated(size_of(first.image))
         at_once = images_at_once(model.device, size_of(first.image))
-        misclassified: list[Result] = []
-        for attempt in self.search(model, _screen(model, checked, limit, at_once, misclassified), seed):
-            yield from _drain(misclassified)
-            yield _judge(attempt, exact_logits(model, attempt.image[None])[0])
-        yield from _drain(misclassified)
+        skipped: list[Result] = []
+        for attempt in self.search(model, self._screen(model, checked, limit, at_once, skipped), seed):
+            yield from _drain(skipped)
+            logits = exact_logits(model, attempt.image[None])[0]
+            yield _result(attempt, logits, success=bool(self.goal(model).reached(logits, attempt.case.label)))
+        yield from _drain(skipped)
+
+    def _screen(
+        self, model: Classifier, samples: Iterator[Sample], limit: int | None, at_once: int, skipped: list[Result]
+    ) -> Iterator[Case]:
+        """The samples that are worth attacking. The model sees no more of them than `limit` needs."""
+        wanted = float("inf") if limit is None else limit
+        while batch := list(itertools.islice(samples, int(min(at_once, wanted)))):
+            images = quantise(torch.stack([sample.image.detach() for sample in batch]).to(model.device).float())
+            for sample, image, logits in zip(batch, images, exact_logits(model, images), strict=True):
+                label = int(logits.argmax()) if sample.label is None else sample.label
+                if not 0 <= label < len(logits):
+                    raise UserError(
+                        f"Image {sample.id} has label {label}, but {model.name} has classes 0 to {len(logits) - 1}.\n"
+                        "Use labels that are the model's class indices."
+                    )
+                case = Case(sample.id, image.clone(), label, logits, sample.photo)
+                if label == logits.argmax() and label != self.goal(model).target:
+                    wanted -= 1
+                    yield case
+                    continue
+                # Any number of these can wait for the search's next result, so they keep no pictures.
+                reason = ALREADY_TARGET if label == logits.argmax() else MISCLASSIFIED
+                result = _result(Attempt(case, case.image, reason), logits, success=False)
+                skipped.append(replace(result, clean=torch.empty(0), adversarial=torch.empty(0)))
 
 
 def require_plain_trainer(trainer: Trainer) -> None:
@@ -137,44 +172,21 @@ def _checked(sample: Sample, shape: torch.Size) -> Sample:
     return sample
 
 
-def _screen(
-    model: Classifier, samples: Iterator[Sample], limit: int | None, at_once: int, misclassified: list[Result]
-) -> Iterator[Target]:
-    """The correctly classified samples. The model sees no more of them than `limit` needs."""
-    wanted = float("inf") if limit is None else limit
-    while batch := list(itertools.islice(samples, int(min(at_once, wanted)))):
-        images = quantise(torch.stack([sample.image.detach() for sample in batch]).to(model.device).float())
-        for sample, image, logits in zip(batch, images, exact_logits(model, images), strict=True):
-            label = int(logits.argmax()) if sample.label is None else sample.label
-            if not 0 <= label < len(logits):
-                raise UserError(
-                    f"Image {sample.id} has label {label}, but {model.name} has classes 0 to {len(logits) - 1}."
-                    "\nUse labels that are the model's class indices."
-                )
-            target = Target(sample.id, image.clone(), label, logits)
-            if label == logits.argmax():
-                wanted -= 1
-                yield target
-            else:
-                # Any number of these can wait for the search's next result, so they keep no pictures.
-                result = _judge(Attempt(target, target.image, MISCLASSIFIED), logits)
-                misclassified.append(replace(result, clean=torch.empty(0), adversarial=torch.empty(0)))
-
-
-def _judge(attempt: Attempt, logits: Tensor) -> Result:
-    target = attempt.target
+def _result(attempt: Attempt, logits: Tensor, success: bool) -> Result:
+    case = attempt.case
     return Result(
-        id=target.id,
-        label=target.label,
+        id=case.id,
+        label=case.label,
         prediction=int(logits.argmax()),
-        success=attempt.stop_reason != MISCLASSIFIED and bool(fools(logits, torch.tensor(target.label))),
+        success=success,
         stop_reason=attempt.stop_reason,
-        clean_confidence=float(target.logits.softmax(0).max()),
+        clean_confidence=float(case.logits.softmax(0).max()),
         confidence=float(logits.softmax(0).max()),
-        clean=target.image.cpu(),
+        clean=case.image.cpu(),
         adversarial=quantise(attempt.image.detach()).cpu(),
         details=attempt.details,
         svg=attempt.svg,
+        mask=None if attempt.mask is None else attempt.mask.cpu(),
     )
 
 

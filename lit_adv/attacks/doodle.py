@@ -9,8 +9,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from lit_adv.attacks.base import Attack, Attempt, Target
-from lit_adv.attacks.goal import fools, log_confidence
+from lit_adv.attacks.base import Attack, Attempt, Case
+from lit_adv.attacks.goal import Goal, log_confidence
 from lit_adv.attacks.robustness import measure_robustness
 from lit_adv.attacks.scoring import Precision, exact_logits, for_gradients, images_at_once, logits_of
 from lit_adv.data.images import size_of
@@ -29,7 +29,7 @@ _SHORTEST_START = 50  # Steps. A small budget is better spent on fewer starts th
 class _Search:
     """One image's progress over its starts. `loss` is that of `doodle`, which is (L, N, 2)."""
 
-    target: Target
+    case: Case
     doodle: Tensor | None = None
     loss: float = math.inf
     validated: bool = False
@@ -122,7 +122,7 @@ class Doodle(Attack):
 
             with torch.no_grad():
                 if step > 0:
-                    keep = fools(logits, labels[:, None]).all(1) & (area <= least_area)  # 17–22
+                    keep = Goal().reached(logits, labels[:, None]).all(1) & (area <= least_area)  # 17–22
                     smallest = torch.where(keep.view(-1, 1, 1, 1), doodles, smallest)  # 24
                     least_area = torch.where(keep, area, least_area)  # 25
                 strongest = torch.where((loss < least_loss).view(-1, 1, 1, 1), doodles, strongest)
@@ -136,8 +136,8 @@ class Doodle(Attack):
 
         return smallest, least_area.isfinite(), strongest, least_loss  # 26
 
-    def search(self, model: Classifier, targets: Iterator[Target], seed: int) -> Iterator[Attempt]:
-        if (first := next(targets, None)) is None:
+    def search(self, model: Classifier, cases: Iterator[Case], seed: int) -> Iterator[Attempt]:
+        if (first := next(cases, None)) is None:
             return
         size = size_of(first.image)
         fast = for_gradients(model, size, self.search_precision)
@@ -157,17 +157,17 @@ class Doodle(Attack):
             if batch:
                 yield from self._start(model, fast, batch, start, seed)
 
-        searches: Iterator[_Search] = map(_Search, itertools.chain([first], targets))
+        searches: Iterator[_Search] = map(_Search, itertools.chain([first], cases))
         for start in range(len(self.schedule)):
             searches = after_start(searches, start)
         for search in searches:
             yield self._finish(model, search, seed)
 
     def _start(self, model: Classifier, fast: Classifier, batch: list[_Search], start: int, seed: int) -> list[_Search]:
-        images = torch.stack([search.target.image for search in batch])
-        labels = torch.tensor([search.target.label for search in batch], device=images.device)
+        images = torch.stack([search.case.image for search in batch])
+        labels = torch.tensor([search.case.label for search in batch], device=images.device)
         size, count = size_of(images), (self.schedule[start] + 1) * self.draws
-        generators = [generator_for(seed, search.target.id, "start", start) for search in batch]
+        generators = [generator_for(seed, search.case.id, "start", start) for search in batch]
         initial = torch.stack([torch.rand(self.curves, self.points, 2, generator=g) for g in generators])
         initial = (initial * torch.tensor(size[::-1])).to(images.device)
         maps = [sample_jitter(count, size, g, self.jitter).view(-1, self.draws, 2, 3) for g in generators]
@@ -176,7 +176,8 @@ class Doodle(Attack):
         smallest, validated, strongest, losses = self.optimise(fast, images, labels, initial, jitters)
 
         # The smallest doodle can sit so near the boundary that it fails unjittered, in 8 bits and float32.
-        holds = validated & fools(exact_logits(model, draw(images, self.rasterise(smallest, size, self.width))), labels)
+        pictures = draw(images, self.rasterise(smallest, size, self.width))
+        holds = validated & Goal().reached(exact_logits(model, pictures), labels)
         for row, search in enumerate(batch):
             search.starts, search.validated = start + 1, bool(validated[row])
             if search.validated or search.doodle is None or losses[row] < search.loss:
@@ -184,20 +185,20 @@ class Doodle(Attack):
         return batch
 
     def _finish(self, model: Classifier, search: _Search, seed: int) -> Attempt:
-        target, doodle, size = search.target, search.doodle, size_of(search.target.image)
+        case, doodle, size = search.case, search.doodle, size_of(search.case.image)
         assert doodle is not None
         coverage = self.rasterise(doodle, size, self.width)
         details = {
             "control_points": doodle.tolist(),
             "width": self.width,
             "area": float(coverage.mean()),
-            "robustness": measure_robustness(model, target, doodle, self.width, seed),
+            "robustness": measure_robustness(model, case, doodle, self.width, seed),
             "validated": search.validated,
             "passes": sum(map(self._cost, self.schedule[: search.starts])),
             "starts": search.starts,
         }
         reason = "validated" if search.validated else "starts" if search.starts == self.starts else "budget"
-        return Attempt(target, draw(target.image, coverage), reason, details, to_svg(doodle, size, self.width))
+        return Attempt(case, draw(case.image, coverage), reason, details, to_svg(doodle, size, self.width))
 
     def _cost(self, steps: int) -> float:
         """The passes in a start: its steps, the validation of the last one, and the float32 check."""

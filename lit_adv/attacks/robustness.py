@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from lit_adv.attacks.base import Target
-from lit_adv.attacks.goal import fools
+from lit_adv.attacks.base import Case
+from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.scoring import exact_logits, images_at_once
 from lit_adv.data.images import size_of
 from lit_adv.models.classifier import Classifier
@@ -15,15 +15,15 @@ from lit_adv.strokes.raster import draw, rasterise
 DRAWS = 100
 
 
-def measure_robustness(model: Classifier, target: Target, control_points: Tensor, width: float, seed: int) -> float:
+def measure_robustness(model: Classifier, case: Case, control_points: Tensor, width: float, seed: int) -> float:
     """The share of 100 draws of the reference jitter that fool the model, whatever jitter the search used.
 
     The draws come from a stream that no search sees.
     """
-    size = size_of(target.image)
-    maps = sample_jitter(DRAWS, size, generator_for(seed, target.id, "robustness")).to(model.device)
+    size = size_of(case.image)
+    maps = sample_jitter(DRAWS, size, generator_for(seed, case.id, "robustness")).to(model.device)
     logits = [
-        exact_logits(model, draw(target.image, rasterise(doodles, size, width)))
+        exact_logits(model, draw(case.image, rasterise(doodles, size, width)))
         for doodles in transform(control_points, maps).split(images_at_once(model.device, size))
     ]
-    return int(fools(torch.cat(logits), torch.tensor(target.label)).sum()) / DRAWS
+    return int(Goal().reached(torch.cat(logits), case.label).sum()) / DRAWS

@@ -17,9 +17,13 @@ Precision = Literal["auto", "float32", "bfloat16"]
 
 def exact_logits(model: Classifier, images: Tensor) -> Tensor:
     """The float32 logits of `images` as 8-bit files would give them back."""
+    return float32_logits(model, quantise(images))
+
+
+def float32_logits(model: Classifier, images: Tensor) -> Tensor:
     with torch.no_grad(), _without_tf32():
-        logits = model(quantise(images))
-    if logits.isnan().any() or logits.isposinf().any():
+        logits = model(images)
+    if not logits.amax(1).isfinite().all():  # -inf is a fair score for a class, but not for all.
         raise UserError(f"{model.name} returned NaN or infinite scores.\nCheck it on RGB images in [0, 1].")
     return logits
 

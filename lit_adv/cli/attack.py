@@ -37,7 +37,7 @@ class AttackCommand(Command):
             "--model",
             type=str,
             default="resnet18.tv_in1k",
-            help="A timm name, a Hugging Face classifier, a checkpoint from fit, or package.module:function.",
+            help="A timm name, a Hugging Face classifier, a checkpoint from fit, an .onnx file or module:function.",
         )
         parser.add_argument("--out", type=str | None, help="The run folder. By default, one under runs/.")
         parser.add_subclass_arguments(
@@ -75,7 +75,7 @@ def main(arguments: list[str]) -> None:
     attack = command.parser.instantiate_classes(Namespace(attack=config.attack)).attack
     data = AttackData(**config.data)
     sys.path.append(str(Path.cwd()))  # Where `--model module:function` is likely to be.
-    model = Classifier.load(config.model)
+    model = Classifier.load(config.model, data.mean, data.std)
     preprocessing = data.preprocessing_for(model.preprocessing)
 
     training = model.training_data
@@ -83,7 +83,7 @@ def main(arguments: list[str]) -> None:
     folders = data.folders(found)
     labels = model.label_indices(folders) if folders else {}
     files = data.select(found, training.seen if training else (), seed)
-    settings = _settings(config, model, found)
+    settings = _settings(config, attack, model, found)
     run = RunFolder(Path(config.out).expanduser() if config.out else _default_folder(config, settings))
 
     progress = [AttackProgress(run, len(files), data.limit)] if config.trainer.enable_progress_bar is not False else []
@@ -105,24 +105,26 @@ def main(arguments: list[str]) -> None:
             try:
                 trainer.predict(attack, return_predictions=False)
             finally:
-                run.update_summary()
-        summary = run.update_summary(finished=True, classes=model.classes)
+                run.update_summary(**({"classes": model.classes} if model.knows_classes else {}))
+        summary = run.update_summary(finished=True)
         sheet = write_contact_sheet(run)
     print(describe(summary))
     print(f"Results   {run.path}" + (f"\nPictures  {sheet}" if sheet else ""))
 
 
-def _settings(config: Namespace, model: Classifier, files: list[ImageFile]) -> dict[str, Any]:
+def _settings(config: Namespace, attack: Attack, model: Classifier, files: list[ImageFile]) -> dict[str, Any]:
     """All that the results depend on. The model and the images may move, but not change."""
     options = {f"attack.{key}": value for key, value in config.attack.get("init_args", {}).items()}
     options.pop("attack.batch_size", None)
-    listing = stable_hash([(file.id, file.path.stat().st_size) for file in files])
+    listing = stable_hash([(file.id, file.class_name, file.path.stat().st_size) for file in files])
     return {
         "attack": config.attack.class_path,
         **options,
+        **{f"attack.{key}": value for key, value in attack.inputs().items()},
         "model": f"{Path(config.model).name} (weights {model.fingerprint()})",
         **{f"data.{key}": value for key, value in config.data.items()},
         "data.root": f"{len(files)} images (listing {listing:016x})",
+        "data.labels": bool(config.data.labels),
         "seed_everything": config.seed_everything,
     }
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -34,7 +35,7 @@ class Command(LightningCLI):
     name: str
 
     def __init__(self, arguments: list[str], **trainer_defaults: Any) -> None:
-        _quieten_lightning()
+        _quieten_libraries()
         super().__init__(
             args=arguments,
             run=False,
@@ -102,7 +103,8 @@ class Command(LightningCLI):
                 yield f"{option}={self.expand(option.removeprefix('--'), value)}"
 
 
-def _quieten_lightning() -> None:
+def _quieten_libraries() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # We check its loading reports ourselves.
     logging.getLogger("lightning.fabric.utilities.seed").setLevel(logging.WARNING)
     notices = re.compile("available|Tip|LOCAL_RANK|Restor|Loaded model|Loading `|stopped")
     for name in ("utilities.rank_zero", "accelerators.cuda"):

@@ -16,15 +16,20 @@ class UnreadableImageError(UserError):
     """A file that is named like an image but does not decode."""
 
 
-def read_image(path: Path) -> Image.Image:
-    """The picture as a viewer shows it: upright, 8-bit RGB, and with transparency over white."""
+def open_image(path: Path) -> Image.Image:
+    """The decoded file, upright, in its own mode."""
     try:
-        with Image.open(path) as opened:
-            opened.load()
-            ImageOps.exif_transpose(opened, in_place=True)
-            image: Image.Image = opened
+        with Image.open(path) as image:
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return image
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UnreadableImageError(gist(error)) from error
+
+
+def read_image(path: Path) -> Image.Image:
+    """The picture as a viewer shows it: upright, 8-bit RGB, and with transparency over white."""
+    image = open_image(path)
     if image.mode.startswith("I;16"):  # Pillow's own conversion clips at 255.
         image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
     elif image.mode in ("I", "F"):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from lit_adv.data import caltech
 from lit_adv.errors import UserError, some
@@ -13,6 +13,7 @@ _SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"),
     *(".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"),
 }
+_KAGGLE_VAL = "ILSVRC/Data/CLS-LOC/val"
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validation"), "val"
 )
@@ -45,12 +46,12 @@ def find_images(root: Path) -> list[ImageFile]:
     """Every image under `root`, in order of id.
 
     `root` is one image, a folder of images, class folders, class folders inside train, val and test folders,
-    or a folder that holds Caltech-101.
+    or a folder that holds Caltech-101 or Kaggle's ImageNet.
     """
     if root.is_file():
         return [ImageFile(root.name, root)]
-    base = caltech.find_categories(root) or root
-    found = [(path, path.relative_to(base).parts[:-1]) for path in _walk(base)]
+    base = caltech.find_categories(root) or (root / _KAGGLE_VAL if (root / _KAGGLE_VAL).is_dir() else root)
+    found = [(path, path.relative_to(base).parts[:-1]) for path in list_images(base)]
     found = [(path, folders) for path, folders in found if folders[:1] != (caltech.BACKGROUND,)]
     if not found:
         raise UserError(f"There are no images under {root}.\nPoint --data.root at JPEG, PNG or WebP files.")
@@ -77,6 +78,14 @@ def class_names(files: list[ImageFile]) -> list[str]:
     return sorted({file.class_name for file in files if file.class_name is not None})
 
 
+def is_image_name(name: str) -> bool:
+    return PurePath(name).suffix.lower() in _SUFFIXES
+
+
+def list_images(folder: Path) -> list[Path]:
+    return sorted(_walk(folder))
+
+
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Data sets are often made of links, so these are followed, except in a circle."""
     if (real := folder.resolve()) in above:
@@ -87,5 +96,5 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _walk(path, above | {real})
-        elif path.suffix.lower() in _SUFFIXES:
+        elif is_image_name(entry.name):
             yield path

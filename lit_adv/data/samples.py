@@ -7,12 +7,22 @@ from typing import Literal
 
 from torch import Tensor
 
+from lit_adv.data.coco_reduced import keep_coco_reduced
 from lit_adv.data.images import Preprocessing, UnreadableImageError, file_digest, read_image
+from lit_adv.data.label_files import apply_labels, find_label_file
 from lit_adv.data.layouts import ImageFile, class_names, find_images, locate
 from lit_adv.errors import require_at_least
 from lit_adv.seeding import stable_hash
 
 PHOTOS = Path(__file__).with_name("photos")
+
+
+@dataclass(frozen=True)
+class Photo:
+    """The height and width of the photo that an image came from, and how. A mask of the photo goes the same way."""
+
+    size: tuple[int, int]
+    preprocessing: Preprocessing
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Sample:
     id: str
     image: Tensor
     label: int | None = None
+    photo: Photo | None = None
 
 
 @dataclass
@@ -32,18 +43,25 @@ class AttackData:
         root: An image, a folder of images, class folders or caltech101. By default, the data that a
             checkpoint was fitted on, or else the bundled photos.
         limit: Attack a seeded sample of this many correctly classified images.
-        labels: Take labels from the class folders. Otherwise the model's clean prediction is the label.
+        labels: true takes labels from class folders or ImageNet's label files, a path takes them from that file,
+            and false takes the model's clean predictions.
+        classes: Which classes to attack: all, or those of COCO-Reduced-ImageNet.
         include_seen: Also attack the images that a checkpoint was trained and validated on.
         image_size: The model's input, as a side or as [height, width]. By default, its own or 224.
         preprocessing: The model's own resize and crop, or the doodle paper's stretch to 256 and crop to 224.
+        mean: For an ONNX file or function that takes normalised input: the mean of each channel.
+        std: The same for the standard deviation.
     """
 
     root: str | None = None
     limit: int | None = None
-    labels: bool = True
+    labels: bool | str = True
+    classes: Literal["all", "coco-reduced"] = "all"
     include_seen: bool = False
     image_size: int | tuple[int, int] | None = None
     preprocessing: Literal["model", "paper"] = "model"
+    mean: tuple[float, float, float] | None = None
+    std: tuple[float, float, float] | None = None
 
     def __post_init__(self) -> None:
         require_at_least(1, limit=self.limit, image_size=min(self._size or (1,)))
@@ -54,7 +72,11 @@ class AttackData:
 
     def find(self, default_root: str | None) -> list[ImageFile]:
         root = default_root if self.root is None else self.root
-        return find_images(PHOTOS if root is None else locate(root))
+        files = find_images(PHOTOS if root is None else locate(root))
+        label_file = Path(self.labels).expanduser() if isinstance(self.labels, str) else find_label_file(files)
+        if self.labels and label_file:
+            files = apply_labels(files, label_file)
+        return keep_coco_reduced(files) if self.classes == "coco-reduced" else files
 
     def folders(self, files: list[ImageFile]) -> list[str]:
         return class_names(files) if self.labels else []
@@ -82,4 +104,5 @@ def read_samples(
         except UnreadableImageError as error:
             on_unreadable(file.id, str(error))
         else:
-            yield Sample(file.id, preprocessing(image), labels.get(file.class_name or ""))
+            photo = Photo((image.height, image.width), preprocessing)
+            yield Sample(file.id, preprocessing(image), labels.get(file.class_name or ""), photo)

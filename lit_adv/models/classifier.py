@@ -49,18 +49,27 @@ class Classifier(nn.Module):
         self.opaque = True
         self._classes = None if classes is None else list(classes)
         self._outputs: int | None = None
-        self._dtype = torch.float32
+        self._dtype, self._file = torch.float32, ""
         if isinstance(network, nn.Module):
             self.normalise.to(next((tensor.device for tensor in network.state_dict().values()), "cpu"))
 
     @classmethod
     @torch.inference_mode(False)
-    def load(cls, source: str | os.PathLike[str]) -> "Classifier":
-        """A timm name, a Hugging Face classifier, a checkpoint from `fit` or `module:function`, in eval mode."""
+    def load(
+        cls, source: str | os.PathLike[str], mean: Sequence[float] | None = None, std: Sequence[float] | None = None
+    ) -> "Classifier":
+        """A timm name, a Hugging Face classifier, a checkpoint from `fit`, an ONNX file or `module:function`.
+
+        It comes in eval mode. `mean` and `std` are for the last two kinds, which do not say how to normalise.
+        """
         with torch.random.fork_rng(devices=[]):  # Building a network draws initial weights.
             parts = load_parts(str(source))
-        model = cls(parts.network, parts.classes, parts.mean, parts.std, parts.preprocessing, str(source))
-        model.opaque, model.training_data = parts.opaque, parts.training
+        if (mean or std) and not parts.opaque:
+            raise UserError(f"{source} has its own normalisation.\nLeave out the mean and std.")
+        model = cls(
+            parts.network, parts.classes, mean or parts.mean, std or parts.std, parts.preprocessing, str(source)
+        )
+        model.opaque, model.training_data, model._file = parts.opaque, parts.training, parts.file
         return model.eval()
 
     @property
@@ -68,11 +77,16 @@ class Classifier(nn.Module):
         return self.normalise.mean.device
 
     @property
+    def knows_classes(self) -> bool:
+        """Whether `classes` can answer without asking the model."""
+        return self._classes is not None or self._outputs is not None
+
+    @property
     def classes(self) -> list[str]:
         """A model without names has ImageNet's if it gives 1,000 scores, and numbers otherwise."""
         if self._classes is not None:
             return self._classes
-        if self._outputs is None:
+        if not self.knows_classes:
             with torch.no_grad(), self.evaluating():
                 self(torch.zeros(1, 3, *self.preprocessing.size, device=self.device))
         return imagenet_classes() if self._outputs == 1000 else [str(n) for n in range(self._outputs or 0)]
@@ -81,7 +95,14 @@ class Classifier(nn.Module):
         """The class index of each of the sorted `folders`. A model without names takes its names from them."""
         if self._classes is None:
             self._classes = infer_classes(folders)
-        return match_labels(folders, self._classes, self.name)
+        cure = "Rename them, fine-tune on them, or pass --data.labels false to take the model's predictions instead."
+        return match_labels(folders, self._classes, self.name, cure)
+
+    def class_index(self, name: int | str) -> int:
+        """The index of a class that is given by index, by name or, for ImageNet, by synset."""
+        if isinstance(name, int) and 0 <= name < len(self.classes):
+            return name
+        return match_labels([str(name)], self.classes, self.name, cure="Give one by name or index.")[str(name)]
 
     def forward(self, images: Tensor) -> Tensor:
         images = self.normalise(images)
@@ -136,7 +157,7 @@ class Classifier(nn.Module):
 
     def fingerprint(self) -> str:
         """Changes when any weight does."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(self._file.encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()[:12]

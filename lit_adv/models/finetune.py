@@ -132,7 +132,8 @@ class FineTuner(LightningModule):
         backbone = [p for p in self.network.parameters() if p.requires_grad and all(p is not h for h in head)]
         lr, head_lr = self.hparams["lr"], self.hparams["head_lr"]
         groups: list[dict[str, Any]] = [{"params": backbone}, {"params": head, "lr": head_lr or lr}]
-        optimizer = torch.optim.AdamW(groups, lr, weight_decay=self.hparams["weight_decay"])
+        fused = not self.trainer.gradient_clip_val  # Several times faster, but Lightning cannot clip with it.
+        optimizer = torch.optim.AdamW(groups, lr, weight_decay=self.hparams["weight_decay"], fused=fused)
 
         steps = max(1, self.trainer.estimated_stepping_batches)
 

@@ -25,7 +25,7 @@ def infer_classes(folders: list[str]) -> list[str] | None:
     return imagenet_classes() if set(folders) <= set(ImageNetInfo().label_names()) else folders
 
 
-def match_labels(folders: list[str], classes: list[str] | None, model: str) -> dict[str, int]:
+def match_labels(folders: list[str], classes: list[str] | None, model: str, cure: str) -> dict[str, int]:
     """The class index of each folder, which is named by class name or, for ImageNet, by synset or index."""
     if classes is None:
         return {folder: int(folder) for folder in folders}
@@ -40,9 +40,8 @@ def match_labels(folders: list[str], classes: list[str] | None, model: str) -> d
     found = {folder: exact[folder] or loose[_plain(folder)] for folder in folders}
     if unknown := [folder for folder, indices in found.items() if not indices]:
         raise UserError(
-            f"These folders are not classes of {model}: {some(unknown)}.{did_you_mean(unknown[0], classes)}\n"
-            f"Its classes are {some(classes)}.\nRename the folders, fine-tune on them with lit-adv fit, "
-            "or pass --data.labels false to take the model's own predictions as labels."
+            f"These labels are not classes of {model}: {some(unknown)}.{did_you_mean(unknown[0], classes)}\n"
+            f"Its classes are {some(classes)}.\n{cure}"
         )
     if ambiguous := [folder for folder, indices in found.items() if len(indices) > 1]:
         raise UserError(

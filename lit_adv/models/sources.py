@@ -14,14 +14,15 @@ from PIL import Image
 from timm.data import ImageNetInfo, infer_imagenet_subset, resolve_model_data_config
 from torch import Tensor, nn
 
-from lit_adv.data.images import Preprocessing
+from lit_adv.data.images import Preprocessing, file_digest
 from lit_adv.data.training import TrainingData
-from lit_adv.errors import UserError, did_you_mean, gist, some
+from lit_adv.errors import UserError, did_you_mean, gist
 from lit_adv.models.checkpoint import read_checkpoint, restore
 from lit_adv.models.labels import short_names
-from lit_adv.models.weights import hub_errors, require_timm_name
+from lit_adv.models.onnx import OnnxNetwork
+from lit_adv.models.weights import hub_errors, require_timm_name, require_trained
 
-_KINDS = "--model takes a timm name, a Hugging Face image classifier, a .ckpt from fit, or module:function."
+_KINDS = "--model takes a timm name, a Hugging Face image classifier, a .ckpt from fit, an .onnx, or module:function."
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,16 @@ class Parts:
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     opaque: bool = False
     training: Training | None = None
+    file: str = ""  # The digest of weights that are not tensors.
 
 
 def load_parts(source: str) -> Parts:
     path = Path(source).expanduser()
-    if path.is_file() or path.suffix in (".ckpt", ".pt", ".pth", ".safetensors", ".onnx"):
+    if path.suffix.lower() == ".onnx":
+        network = OnnxNetwork(path)
+        preprocessing = Preprocessing(network.size or Preprocessing.size)
+        return Parts(network, preprocessing=preprocessing, opaque=True, file=file_digest(path))
+    if path.is_file() or path.suffix in (".ckpt", ".pt", ".pth", ".safetensors"):
         return _from_checkpoint(path)
     if re.fullmatch(r"[\w.]+:[\w.]+", source):
         return _from_function(source)
@@ -127,11 +133,7 @@ def _from_transformers(name: str) -> Parts:
             name, output_loading_info=True, trust_remote_code=False, dtype="float32"
         )
         processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-    if missing := report["missing_keys"]:
-        raise UserError(
-            f"{name} is no trained classifier: it has no weights for {some(sorted(missing))}.\n"
-            "Choose a model that was trained for image classification."
-        )
+    require_trained(report, name, "classifier")
     classes = short_names([label for _, label in sorted(network.config.id2label.items())])
     parts = Parts(_Logits(network), classes, preprocessing=_preprocessing_of(processor))
     if processor.do_normalize:

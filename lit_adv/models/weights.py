@@ -69,6 +69,15 @@ def require_timm_name(name: str) -> None:
         raise UserError(f"timm has no weights {name}.{did_you_mean(name, tagged)}\nIt has {some(tagged, 8)}.")
 
 
+def require_trained(report: dict[str, Any], name: str, role: str) -> None:
+    """transformers fills in missing weights at random, and only says so in its loading `report`."""
+    if missing := report["missing_keys"]:
+        raise UserError(
+            f"{name} is no trained {role}: it has no weights for {some(sorted(missing))}.\n"
+            "Choose a model that was trained for this task."
+        )
+
+
 @contextmanager
 def hub_errors(name: str) -> Iterator[None]:
     try:

@@ -37,6 +37,8 @@ def _pair(folder: Path, record: Record, classes: list[str] | None) -> Image.Imag
     outcome = "fooled" if record["success"] else "not fooled"
     if "robustness" in record:
         outcome += f", robustness {record['robustness']:.2f}, ink {record['area']:.1%}"
+    if "queries" in record:
+        outcome += f", {record['queries']:,} queries, L2 {record['l2']:.2f}"
     colour = "#b3261e" if record["success"] else "black"
     halves = [
         (record["clean"], verdict(record["label"], record["clean_confidence"]), "black", record["id"]),
@@ -46,7 +48,11 @@ def _pair(folder: Path, record: Record, classes: list[str] | None) -> Image.Imag
     canvas = ImageDraw.Draw(pair)
     for half, (picture, title, ink, note) in enumerate(halves):
         left = int(1.5 * _GAP) + half * (_SIDE + _GAP)
-        pair.paste(ImageOps.pad(read_image(folder / picture), (_SIDE, _SIDE), color="white"), (left, _GAP + _LINE))
+        image = read_image(folder / picture)
+        if half == 0 and "mask" in record:  # What lies outside the region is faded.
+            faded = Image.blend(image, Image.new("RGB", image.size, "white"), 0.7)
+            image = Image.composite(image, faded, read_image(folder / record["mask"]).convert("L"))
+        pair.paste(ImageOps.pad(image, (_SIDE, _SIDE), color="white"), (left, _GAP + _LINE))
         _write(canvas, (left, _GAP), title, 14, ink)
         _write(canvas, (left, _GAP + _LINE + _SIDE + 3), note, 12, "#555555")
     return pair

@@ -18,10 +18,25 @@ def describe(summary: dict[str, Any]) -> str:
         if summary["successes"]:
             rows.append(("Ink", f"{summary['mean_area']:.1%} of the image, over the successes"))
         rows.append(("Passes", f"{summary['mean_passes']:,.0f} an image"))
+    if "region_rules" in summary:
+        rows.append(("Queries", f"{_centres(summary, 'queries', ',.0f')}, with failures at the budget"))
+        if summary["successes"]:
+            rows.append(("", f"{_centres(summary, 'queries_of_successes', ',.0f')}, over the successes"))
+            likeness = [
+                (name, summary[f"mean_{name.lower()}"], form) for name, form in [("PSNR", ".1f"), ("SSIM", ".3f")]
+            ]
+            means = "".join(f"; mean {name} {value:{form}}" for name, value, form in likeness if value is not None)
+            rows.append(("L2", _centres(summary, "l2", ".2f") + means))
+        rows.append(("Regions", ", ".join(f"{count} {rule}" for rule, count in summary["region_rules"].items())))
     left_out = {
+        "already_target": "of the target class",
         "misclassified": f"misclassified already (see {SKIPPED})",
         "unreadable": f"unreadable (see {SKIPPED})",
         "seen_in_training": "seen in training (--data.include_seen true attacks them)",
     }
     rows += [("Left out", f"{summary[key]} {why}") for key, why in left_out.items() if summary.get(key)]
     return "\n".join(f"{name:<10}{text}" for name, text in rows)
+
+
+def _centres(summary: dict[str, Any], name: str, form: str) -> str:
+    return f"median {summary[f'median_{name}']:{form}}, mean {summary[f'mean_{name}']:{form}}"

@@ -55,7 +55,7 @@ class RunFolder:
     @contextmanager
     def writing(self, config: str, settings: dict[str, Any]) -> Iterator[None]:
         """Starts the run, or resumes it if it has the same `settings`: all that its results depend on."""
-        with claim(self.path, "attack", (RESULTS, SKIPPED, SUMMARY, CONTACT_SHEET, "svg", *_PICTURES)):
+        with claim(self.path, "attack", (RESULTS, SKIPPED, SUMMARY, CONTACT_SHEET, "svg", "masks", *_PICTURES)):
             if any(self.results()) or any(self.skipped()):
                 require_same_settings(self.summary()["settings"], json.loads(json.dumps(settings)), self.path)
             write_text(self.path / CONFIG, config)
@@ -74,6 +74,8 @@ class RunFolder:
         stem = file_stem(result.id)
         for kind in _PICTURES:
             record[kind] = self._save_picture(f"{kind}/{stem}.png", getattr(result, kind))
+        if result.mask is not None:
+            record["mask"] = self._save_picture(f"masks/{stem}.png", result.mask.expand(3, -1, -1).float())
         if result.svg is not None:
             record["svg"] = f"svg/{stem}.svg"
             write_text(self.path / record["svg"], result.svg)

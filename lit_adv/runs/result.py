@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-MISCLASSIFIED = "misclassified"
+MISCLASSIFIED, ALREADY_TARGET = "misclassified", "already_target"
 
 
 @dataclass
@@ -15,15 +15,16 @@ class Result:
         id: The image's path under the data root.
         label: The true class, or the clean prediction if none was given.
         prediction: The class that the model gives `adversarial`, in float32.
-        success: Whether that is not the label. Never so for an image that was misclassified to begin with.
-        stop_reason: Why the search ended, or "misclassified" if there was none.
+        success: Whether that meets the goal. Never so for an image that was not attacked.
+        stop_reason: Why the search ended, or why there was none: "misclassified" or "already_target".
         clean_confidence: The probability of the predicted class for `clean`.
         confidence: The same for `adversarial`.
         clean: The input (3, H, W) in [0, 1], on 8-bit levels. `Attack.run` leaves both pictures empty
-            for a misclassified image.
+            for an image that was not attacked.
         adversarial: The same, attacked.
         details: The attack's own fields, as JSON values.
         svg: The doodle, if it is one.
+        mask: The region (H, W) that a black-box attack was confined to, as booleans.
     """
 
     id: str
@@ -37,7 +38,8 @@ class Result:
     adversarial: Tensor = field(repr=False)
     details: dict[str, Any] = field(default_factory=dict)
     svg: str | None = field(default=None, repr=False)
+    mask: Tensor | None = field(default=None, repr=False)
 
     @property
     def attacked(self) -> bool:
-        return self.stop_reason != MISCLASSIFIED
+        return self.stop_reason not in (MISCLASSIFIED, ALREADY_TARGET)

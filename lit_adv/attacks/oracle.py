@@ -1,0 +1,34 @@
+"""The only way from a black-box search to its target."""
+
+import torch
+from torch import Tensor
+
+from lit_adv.attacks.scoring import float32_logits
+from lit_adv.models.classifier import Classifier
+
+
+class Oracle:
+    """Shows pictures to `model`, charges each to its image, and keeps every image within `budget` queries."""
+
+    def __init__(self, model: Classifier, budget: int) -> None:
+        self._model, self.budget = model, budget
+        self.queries: dict[int, int] = {}
+
+    def open(self, account: int) -> None:
+        """The clean image has been shown already, to screen it. Its scores are reused, so it is the first query."""
+        self.queries[account] = 1
+
+    def close(self, account: int) -> int:
+        return self.queries.pop(account)
+
+    def left(self, account: int) -> int:
+        return self.budget - self.queries[account]
+
+    def ask(self, accounts: list[int], pictures: Tensor) -> Tensor:
+        """The logits (accounts, k, classes) of `pictures` (accounts, k, 3, H, W)."""
+        each = pictures.shape[1]
+        if any(self.left(account) < each for account in accounts):
+            raise RuntimeError(f"A search tried to go over its budget of {self.budget} queries.")
+        for account in accounts:
+            self.queries[account] += each
+        return torch.unflatten(float32_logits(self._model, pictures.flatten(0, 1)), 0, (len(accounts), each))

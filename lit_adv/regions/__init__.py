@@ -1,0 +1,1 @@
+"""Where in an image a black-box attack may work."""
