@@ -16,9 +16,10 @@ from benchmarks.peers import INSTALLED, STEP
 from benchmarks.timing import DEVICE, seconds_in_turn
 from lit_adv import Classifier
 from lit_adv.attacks import ATTACKS
-from lit_adv.attacks.scoring import float32_logits, images_at_once
+from lit_adv.attacks.scoring import float32_logits
 from lit_adv.attacks.simba import SimBA
 from lit_adv.data.samples import AttackData, read_samples
+from lit_adv.hardware import images_at_once
 
 MODEL, SIZE = "resnet18.tv_in1k", (224, 224)
 RATE_BUDGET = 100

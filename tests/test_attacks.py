@@ -94,7 +94,7 @@ def test_the_seed_changes_a_result(make):
 
 @pytest.mark.parametrize("size", [(299, 299), (24, 61)])
 def test_any_input_size(make, size):
-    [result] = make()(Spot(threshold=0.9498), bright_images(1, size))
+    [result] = make()(Spot(threshold=0.7998), torch.full((1, 3, *size), 0.8))
     assert result.success and result.adversarial.shape == (3, *size)
 
 

@@ -10,10 +10,11 @@ from lightning import LightningModule, Trainer
 from torch import Tensor
 
 from lit_adv.attacks.goal import Goal
-from lit_adv.attacks.scoring import exact_logits, images_at_once
+from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import quantise, size_of
 from lit_adv.data.samples import Photo, Sample
 from lit_adv.errors import UserError
+from lit_adv.hardware import images_at_once
 from lit_adv.models.classifier import Classifier
 from lit_adv.runs.result import ALREADY_TARGET, MISCLASSIFIED, Result
 
@@ -45,7 +46,10 @@ class Attempt:
 
 
 class Attack(LightningModule):
-    """A subclass implements `search`. Users call the attack, or `run` it, or `bind` it for a Trainer."""
+    """An attack on a classifier.
+
+    A subclass implements `search`. Users call the attack, or `run` it, or `bind` it for a Trainer.
+    """
 
     def __init__(self) -> None:
         super().__init__()

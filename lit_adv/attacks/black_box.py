@@ -12,10 +12,10 @@ from lit_adv.attacks.base import Attack, Attempt, Case
 from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.oracle import Oracle
 from lit_adv.attacks.pool import Pool
-from lit_adv.attacks.scoring import images_at_once
 from lit_adv.attacks.slots import Slots
 from lit_adv.data.images import size_of
 from lit_adv.errors import require_at_least, require_positive
+from lit_adv.hardware import images_at_once
 from lit_adv.models.classifier import Classifier
 from lit_adv.regions.finder import DETR, DINO, RegionFinder
 

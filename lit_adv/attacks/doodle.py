@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from lit_adv.attacks.base import Attack, Attempt, Case
 from lit_adv.attacks.goal import Goal, log_confidence
 from lit_adv.attacks.robustness import measure_robustness
-from lit_adv.attacks.scoring import Precision, exact_logits, for_gradients, images_at_once, logits_of
+from lit_adv.attacks.scoring import Precision, exact_logits, for_gradients, logits_of
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError, require_at_least, require_positive
+from lit_adv.hardware import images_at_once
 from lit_adv.models.classifier import Classifier
 from lit_adv.seeding import generator_for
 from lit_adv.strokes.diffvg import load_diffvg, rasterise_with_diffvg

@@ -5,8 +5,9 @@ from torch import Tensor
 
 from lit_adv.attacks.base import Case
 from lit_adv.attacks.goal import Goal
-from lit_adv.attacks.scoring import exact_logits, images_at_once
+from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import size_of
+from lit_adv.hardware import images_at_once
 from lit_adv.models.classifier import Classifier
 from lit_adv.seeding import generator_for
 from lit_adv.strokes.jitter import sample_jitter, transform

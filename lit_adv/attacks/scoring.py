@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lit_adv.data.images import quantise
 from lit_adv.errors import UserError
-from lit_adv.models.acceleration import has_fast_bfloat16
+from lit_adv.hardware import has_fast_bfloat16
 from lit_adv.models.classifier import Classifier
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -47,12 +47,6 @@ def logits_of(model: Classifier, images: Tensor) -> Tensor:
     if images.requires_grad and not logits.requires_grad:
         raise UserError(refusal)
     return logits.unflatten(0, images.shape[:-3])
-
-
-def images_at_once(device: torch.device, size: tuple[int, int]) -> int:
-    """How many images to give a model in a call. A CPU is fastest while the activations stay in its cache."""
-    at_224 = torch.cuda.mem_get_info(device)[0] // 2**28 if device.type == "cuda" else 20
-    return max(1, min(256, at_224 * 224 * 224 // (size[0] * size[1])))
 
 
 @contextmanager

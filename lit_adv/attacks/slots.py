@@ -22,6 +22,9 @@ class Slots:
         generator: Each image's own random stream.
     """
 
+    delta: Tensor
+    loss: Tensor
+
     def __init__(self, **rows: Tensor | list[Any]) -> None:
         vars(self).update(rows)
 

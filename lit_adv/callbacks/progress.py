@@ -28,7 +28,7 @@ class AttackProgress(ProgressBar):
         done = summary["attacked"] + (0 if self.limited else summary["misclassified"] + summary["unreadable"])
         self.bar = tqdm(desc="Attacking", total=self.total, initial=done, unit="image", smoothing=0)
 
-    def on_predict_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:  # type: ignore[override]
+    def on_predict_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
         self.fooled += outputs.success
         self.bar.set_postfix(fooled=self.fooled, refresh=False)
         self.bar.update(outputs.attacked or not self.limited)

@@ -13,5 +13,5 @@ class ResultWriter(Callback):
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
 
-    def on_predict_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:  # type: ignore[override]
+    def on_predict_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
         self.folder.add(outputs)

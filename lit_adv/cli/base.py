@@ -40,7 +40,12 @@ class Command(LightningCLI):
             args=arguments,
             run=False,
             parser_class=_Parser,
-            parser_kwargs={"prog": f"lit-adv {self.name}", "description": self.__doc__, "allow_abbrev": False},
+            parser_kwargs={
+                "prog": f"lit-adv {self.name}",
+                "usage": "%(prog)s [options]",
+                "description": self.__doc__,
+                "allow_abbrev": False,
+            },
             trainer_defaults={"devices": 1, "enable_model_summary": False, **trainer_defaults},
             seed_everything_default=0,
             save_config_callback=None,

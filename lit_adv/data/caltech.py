@@ -36,5 +36,7 @@ def _unpack(archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as outer, tempfile.TemporaryDirectory(dir=folder) as scratch:
         name = next(name for name in outer.namelist() if Path(name).name == f"{_CATEGORIES}.tar.gz")
         with tarfile.open(fileobj=outer.open(name), mode="r|gz") as inner:
-            inner.extractall(scratch, filter="data")
+            # Not `filter=`, which Python 3.11 lacks before 3.11.4. The archive's checksum has been checked.
+            inner.extraction_filter = getattr(tarfile, "data_filter", None)
+            inner.extractall(scratch)
         (Path(scratch) / _CATEGORIES).rename(folder / _CATEGORIES)

@@ -21,9 +21,7 @@ from lit_adv.data.images import Preprocessing, UnreadableImageError, file_digest
 from lit_adv.data.layouts import ImageFile, find_images, locate, require_class_folders
 from lit_adv.data.splits import Splits, split_images
 from lit_adv.errors import UserError, require_at_least, require_positive
-
-# A CPU is fastest on batches whose activations stay in its cache.
-_ENCODING_BATCH = {"cpu": 16}
+from lit_adv.hardware import images_at_once
 
 
 class TrainingData(LightningDataModule):
@@ -120,7 +118,7 @@ class TrainingData(LightningDataModule):
         module: Any = self.trainer and self.trainer.lightning_module
         if not augmented and getattr(module, "freeze_backbone", False):
             # Every epoch would give the same features, so they are served in place of the images.
-            batch_size = _ENCODING_BATCH.get(module.device.type, self.batch_size)
+            batch_size = images_at_once(module.device, self.preprocessing.size)
             batches = DataLoader(images, batch_size, num_workers=self.num_workers)
             progress = tqdm(batches, f"Features of the {split} images", leave=False, disable=None)
             features = module.encode(batch for batch, _ in progress)

@@ -11,13 +11,6 @@ from torch.nn.utils import fuse_conv_bn_weights
 Network = TypeVar("Network", bound=nn.Module)
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    """Emulated bfloat16 is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
-
-
 @torch.inference_mode(False)
 @torch.no_grad()
 def frozen_copy(network: Network, size: tuple[int, int]) -> Network:
@@ -31,7 +24,7 @@ def frozen_copy(network: Network, size: tuple[int, int]) -> Network:
         _fold(folded, convolution, norm)
     # A trace cannot see a convolution's output being used elsewhere too, but the scores show it.
     same = (folded(probe) - expected).abs().max() <= 1e-2 * expected.std()
-    return (folded if same else plain).requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return (folded if same else plain).requires_grad_(False).to(memory_format=torch.channels_last)
 
 
 def _trace_pairs(network: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[str, str]]]:
@@ -41,7 +34,7 @@ def _trace_pairs(network: nn.Module, probe: Tensor) -> tuple[Tensor, list[tuple[
     """
     names = {layer: name for name, layer in network.named_modules()}
     produced: list[tuple[Tensor, str]] = []
-    pairs = []
+    pairs: list[tuple[str, str]] = []
 
     def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         if isinstance(layer, nn.Conv2d):

@@ -50,10 +50,9 @@ def pad_like_tensorflow(network: nn.Module) -> None:
     """Gives strided layers "SAME" padding, which is one pixel less at the top and left than torch's."""
     for name, layer in list(network.named_modules()):
         if isinstance(layer, nn.MaxPool2d):
-            network.set_submodule(name, MaxPool2dSame(layer.kernel_size, layer.stride))  # type: ignore[arg-type]
+            network.set_submodule(name, MaxPool2dSame(layer.kernel_size, layer.stride))
         elif isinstance(layer, nn.Conv2d) and layer.stride != (1, 1) and layer.kernel_size != (1, 1):
-            same = Conv2dSame(
-                layer.in_channels, layer.out_channels, layer.kernel_size, layer.stride, groups=layer.groups
-            )
+            size, stride = layer.kernel_size[0], layer.stride[0]
+            same = Conv2dSame(layer.in_channels, layer.out_channels, size, stride, groups=layer.groups)
             same.weight, same.bias = layer.weight, layer.bias
             network.set_submodule(name, same)

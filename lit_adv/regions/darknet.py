@@ -1,7 +1,9 @@
 """YOLO networks from darknet's cfg and weights files."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +13,11 @@ from torch.nn.utils import fuse_conv_bn_weights
 from lit_adv.errors import UserError
 
 Section = dict[str, str]
-_ACTIVATIONS = {"linear": nn.Identity, "leaky": lambda: nn.LeakyReLU(0.1), "mish": nn.Mish}
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "linear": nn.Identity,
+    "leaky": lambda: nn.LeakyReLU(0.1),
+    "mish": nn.Mish,
+}
 
 
 class Darknet(nn.Module):
@@ -76,7 +82,7 @@ class Darknet(nn.Module):
     @torch.no_grad()
     def _load(self, path: Path, epsilon: float) -> None:
         """Each convolution stores its bias, any BatchNorm's scale, mean and variance, and its kernel."""
-        convolutions = [
+        convolutions: list[tuple[Any, int]] = [
             (layer.get_submodule("0"), 4 if int(section.get("batch_normalize", 0)) else 1)
             for layer, section in zip(self.layers, self.sections, strict=True)
             if section["type"] == "convolutional"

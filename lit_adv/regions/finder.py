@@ -11,6 +11,7 @@ from torch import Tensor
 from lit_adv.data.images import size_of
 from lit_adv.data.samples import Photo
 from lit_adv.errors import UserError, did_you_mean, require_at_least
+from lit_adv.hardware import images_at_once
 from lit_adv.regions.cache import CachedMaps
 from lit_adv.regions.detectors import load_detector
 from lit_adv.regions.mask_files import MaskFiles
@@ -21,7 +22,7 @@ from lit_adv.seeding import generator_for
 DETR, DINO = "facebook/detr-resnet-50", "facebook/dinov2-small"
 REGIONS = ("whole", "boxes", "saliency", "object", "random", "background")
 _SALIENT = 0.5
-_BATCH = {"cpu": 4, "cuda": 32}
+_MODEL_SIZE = (448, 448)  # Roughly what the detectors and saliency models work at.
 
 
 class _Picture(Protocol):
@@ -58,7 +59,7 @@ class RegionFinder:
 
     def attach(self, pictures: Iterator[Picture], seed: int) -> Iterator[tuple[Picture, Region]]:
         for first in pictures:
-            batch = [first, *itertools.islice(pictures, _BATCH.get(first.image.device.type, 4) - 1)]
+            batch = [first, *itertools.islice(pictures, images_at_once(first.image.device, _MODEL_SIZE) - 1)]
             yield from zip(batch, self._find(batch, seed), strict=True)
 
     def _find(self, batch: list[Picture], seed: int) -> list[Region]:

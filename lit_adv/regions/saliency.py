@@ -56,13 +56,15 @@ class DinoSaliency(nn.Module):
     """
 
     def __init__(self, source: str) -> None:
-        from transformers import Dinov2Model  # Slow to import.
+        from transformers import AutoModel  # Slow to import.
 
         super().__init__()
         with hub_errors(source):
-            self.network, report = Dinov2Model.from_pretrained(
-                source, output_loading_info=True, attn_implementation="eager", dtype="float32"
+            self.network, report = AutoModel.from_pretrained(
+                source, output_loading_info=True, trust_remote_code=False, attn_implementation="eager", dtype="float32"
             )
+        if self.network.config.model_type != "dinov2":
+            raise UserError(f"{source} is no DINOv2.\n--attack.saliency also takes hvpnet or a file of its weights.")
         require_trained(report, source, "DINOv2")
 
     def forward(self, images: Tensor) -> Tensor:

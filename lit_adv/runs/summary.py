@@ -17,7 +17,7 @@ def summarise(results: Iterable[Record], skipped: Iterable[Record]) -> dict[str,
     rows = [{key: value for key, value in record.items() if key != "control_points"} for record in results]
     wins = [row for row in rows if row["success"]]
     reasons = [record["stop_reason"] for record in skipped]
-    summary = {
+    summary: dict[str, Any] = {
         "attacked": len(rows),
         "successes": len(wins),
         "success_rate": _mean(row["success"] for row in rows),
