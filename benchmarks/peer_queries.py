@@ -18,8 +18,8 @@ from benchmarks.peers import INSTALLED
 from benchmarks.timing import DEVICE
 from lit_adv import Classifier
 from lit_adv.data.images import read_image, size_of, to_tensor
+from lit_adv.files import CONFIG
 from lit_adv.runs.folder import RESULTS, RunFolder
-from lit_adv.runs.ownership import CONFIG
 from lit_adv.seeding import stable_hash
 
 

@@ -1,10 +1,13 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Writing files so that a crash never leaves half of one, and knowing our own folders again."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+CONFIG = "config.yaml"
+_MARK = "# Written by lit-adv "
 
 
 @contextmanager
@@ -25,3 +28,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def marked_config(command: str, text: str) -> str:
+    """`text` with a first line that marks the folder it is saved in as `command`'s."""
+    return f"{_MARK}{command}\n{text}"
+
+
+def is_written_by(folder: Path, command: str) -> bool:
+    config = folder / CONFIG
+    return config.is_file() and config.read_bytes().startswith(f"{_MARK}{command}".encode())

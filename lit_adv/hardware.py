@@ -9,7 +9,10 @@ def images_at_once(device: torch.device, size: tuple[int, int]) -> int:
     On a CPU, more than 10 at 224 px push a ResNet's activations past 32 MB, which the allocator then maps afresh
     in every call. That costs a sixth of the speed.
     """
-    at_224 = torch.cuda.mem_get_info(device)[0] // 2**28 if device.type == "cuda" else 10
+    at_224 = 10
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        at_224 = (torch.cuda.mem_get_info(device)[0] + cached) // 2**28
     return max(1, min(256, at_224 * 224 * 224 // (size[0] * size[1])))
 
 

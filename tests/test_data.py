@@ -145,3 +145,10 @@ def test_a_failed_download_names_the_cause_and_keeps_nothing(served_caltech, spo
     with pytest.raises(UserError, match=f"(?s){cause}.*--data.root"):
         caltech.download()
     assert [path for path in cache_folder().rglob("*") if path.is_file() and path.suffix != ".lock"] == []
+
+
+def test_a_folder_beside_the_splits_does_not_turn_them_into_classes(tmp_path):
+    for path in ("train/a/1.png", "test/a/2.png", "unlabelled/3.png"):
+        save_image(tmp_path / path)
+    with pytest.raises(UserError, match="in no split: unlabelled"):
+        find_images(tmp_path)

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 import timm
@@ -86,3 +88,27 @@ def test_another_fit_is_never_overwritten(cli, tiny_fit, checkpoint, colours, tm
     assert "data.root: 30 images" in cli(*tiny_fit, f"--out={out}", "--data.root=more", status=2).err
     assert "model.lr" in cli(*tiny_fit, f"--ckpt_path={checkpoint}", "--model.lr=0.5", status=2).err
     assert snapshot(out) == before
+
+
+def test_the_last_epoch_is_saved_without_a_validation(cli, tiny_fit):
+    assert "--model out/last.ckpt" in cli(*tiny_fit, "--out=out", "--trainer.check_val_every_n_epoch=5").out
+    assert torch.load("out/last.ckpt")["epoch"] == 3
+
+
+@pytest.mark.parametrize("option", ["fast_dev_run=true", "limit_test_batches=1", "limit_test_batches=0"])
+def test_a_partial_test_gives_no_score(cli, tiny_fit, checkpoint, tmp_path, option):
+    shutil.copytree(checkpoint.parent, "out")
+    assert "No test score" in cli(*tiny_fit, "--out=out", f"--trainer.{option}").out
+    assert (tmp_path / "out/scores.json").read_bytes() == checkpoint.with_name("scores.json").read_bytes()
+
+
+def test_two_processes_report_the_exact_test_loss(tiny_fit, colours, tmp_path):
+    devices = ["--trainer.accelerator=cpu", "--trainer.devices=2", "--data.test_share=0.3", "--out=out"]
+    subprocess.run([sys.executable, "-m", "lit_adv", *tiny_fit, *devices], cwd=tmp_path, check=True, timeout=200)
+    model = Classifier.load(tmp_path / "out/best.ckpt")
+    held_out = list(torch.load(tmp_path / "out/best.ckpt")["TrainingData"]["splits"]["test"])
+    logits = model(torch.stack([model.preprocessing(read_image(colours / id)) for id in held_out]))
+    labels = torch.tensor([model.classes.index(id.split("/")[0]) for id in held_out])
+    loss = torch.nn.functional.cross_entropy(logits, labels)
+    assert len(held_out) % 2 == 1
+    assert json.loads((tmp_path / "out/scores.json").read_text())["test_loss"] == pytest.approx(loss.item(), rel=1e-4)

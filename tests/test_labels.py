@@ -88,3 +88,11 @@ def test_the_coco_reduced_list_is_of_imagenet_classes():
     names = dict(zip(ImageNetInfo().label_names(), imagenet_classes(), strict=True))
     kept = {names[synset] for synset in coco_reduced_synsets()}
     assert {"tabby", "coffee mug", "television", "airliner"} <= kept and "goldfish" not in kept
+
+
+@pytest.mark.parametrize(("include_seen", "splits"), [(False, {"val"}), (True, {"train", "val"})])
+def test_imagenets_train_folder_is_left_out_beside_its_val(tmp_path, include_seen, splits):
+    for split in ("train", "val"):
+        save_image(tmp_path / split / SYNSETS[0] / "a.JPEG")
+    data = AttackData(str(tmp_path), include_seen=include_seen)
+    assert {file.split for file in data.select(data.find(None), (), seed=0)} == splits

@@ -8,6 +8,7 @@ from torch import nn
 from transformers import AutoImageProcessor, AutoModelForImageClassification, ViTConfig, ViTImageProcessor, ViTModel
 
 from lit_adv import Classifier, UserError
+from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import read_image
 from lit_adv.data.samples import PHOTOS
 from lit_adv.models.acceleration import frozen_copy
@@ -108,3 +109,28 @@ def test_a_checkpoint_runs_no_code(tmp_path, checkpoint):
     content["hyper_parameters"]["_instantiator"] = "no_such_module.function"
     torch.save(content, tmp_path / "import.ckpt")
     assert Classifier.load(tmp_path / "import.ckpt").classes == ["blue", "green", "red"]
+
+
+def test_a_timm_model_without_names_is_checked_against_the_folders(tmp_path):
+    timm.models.save_for_hf(timm.create_model("test_resnet", num_classes=7), tmp_path, safe_serialization=True)
+    assert len(Classifier.load(tmp_path).classes) == 7
+    model = Classifier.load(tmp_path)
+    model.label_indices(["a", "b", "c"])
+    with pytest.raises(UserError, match="gives 7 scores"):
+        model(bright_images(1))
+
+
+def test_a_wrong_input_size_names_the_option():
+    model = Classifier(nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, 2)))
+    with pytest.raises(UserError, match=r"(?s)32×32.*--data\.image_size"):
+        model(bright_images(1))
+
+
+def test_scores_are_taken_without_tf32_and_the_setting_is_put_back(request):
+    def switches():
+        return torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
+
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    torch.set_float32_matmul_precision("high")
+    inside = exact_logits(Classifier(lambda _: torch.tensor([switches()]) + 2.0), bright_images(1))
+    assert inside.tolist() == [[2, 2]] and switches() == (True, True)

@@ -40,7 +40,7 @@ def test_an_onnx_file_is_attacked_with_the_given_normalisation(cli):
     cli(*command, "--attack=square")
     assert [(record["label"], record["success"]) for record in RunFolder("run").results()] == [(0, True)]
     save_model("m.onnx", ("N", 3, 16, 16), threshold=0.4)
-    assert "model: m.onnx" in cli(*command, "--attack=square", status=2).err
+    assert "model: a local copy" in cli(*command, "--attack=square", status=2).err
 
 
 def test_a_file_that_is_no_image_classifier_is_named(tmp_path):

@@ -129,3 +129,11 @@ def test_a_hugging_face_vit_becomes_a_timm_vit_of_any_patch_size(tmp_path):
     torch.testing.assert_close(converted(16, 64)(images), expected, atol=1e-4, rtol=0)
     enlarged = functional.interpolate(images, 128, mode="bicubic", antialias=True)
     torch.testing.assert_close(converted(32, 128)(enlarged), expected, atol=1e-2, rtol=0)
+
+
+def test_two_urls_with_one_file_name_are_two_files(server):
+    folder, url = server
+    for name in "ab":
+        (folder / name).mkdir()
+        torch.save({name: torch.ones(1)}, folder / name / "checkpoint.pth")
+    assert [list(read_pretrained(f"{url}/{name}/checkpoint.pth?download=true")) for name in "ab"] == [["a"], ["b"]]

@@ -49,7 +49,8 @@ def test_each_region_has_its_own_area(stand_in_maps):
 
 
 def test_the_controls_have_the_objects_area(stand_in_maps):
-    assert find("background")[0].rule == "background (overlaps the object)"
+    assert find("background")[0].rule == "overlapping background, for intersection"
+    assert find("random", confidence=0.95)[0].rule == "random, for saliency (no detection)"
     stand_in_maps[0].box = (0.25, 0.5, 0.25, 0.5)
     [real], [background], (first, second) = (
         find(name, count, detector="small") for name, count in [("object", 1), ("background", 1), ("random", 2)]

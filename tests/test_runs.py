@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 import timm
 import torch
 from filelock import FileLock
+from lightning import Callback
 from PIL import Image
 
 from lit_adv.runs.folder import RunFolder
@@ -169,7 +171,50 @@ def test_a_changed_checkpoint_is_refused(cli, checkpoint):
     command = [*QUICK, "--model=model.ckpt", "--data.limit=1", "--out=run"]
     shutil.copy(checkpoint, "model.ckpt")
     cli(*command)
+    shutil.copy(checkpoint, "renamed.ckpt")
+    assert "Resuming run" in cli(*command, "--model=renamed.ckpt").err
     content = torch.load("model.ckpt")
     content["state_dict"]["network.fc.bias"] += 1
     torch.save(content, "model.ckpt")
-    assert "model: model.ckpt (weights" in cli(*command, status=2).err
+    assert "model: a local copy (contents" in cli(*command, status=2).err
+
+
+def test_a_changed_function_is_refused(cli, images):
+    command = [*TOY, "--model=own_model:model", "--data.limit=1"]
+    Path("own_model.py").write_text("from tests.toys import Spot\nmodel = lambda: Spot().forward\n")
+    cli(*command)
+    Path("own_model.py").write_text("from tests.toys import Spot\nmodel = lambda: Spot(0.1).forward\n")
+    assert "model: own_model:model" in cli(*command, status=2).err
+
+
+def test_a_run_inside_the_data_root_is_not_data(cli, images):
+    for _ in range(2):
+        cli(*TOY, "--out=images/runs/first")
+    assert len(records("images/runs/first")) == 4
+
+
+def test_a_run_that_the_trainer_cuts_short_is_not_finished(cli, images):
+    cli(*TOY, "--trainer.limit_predict_batches=2")
+    assert not RunFolder("run").summary()["finished"]
+
+
+class SignalAfterAResult(Callback):
+    def __init__(self, number: int):
+        self.number = number
+
+    def on_predict_batch_start(self, trainer, pl_module, batch, batch_idx, dataloader_idx=0):
+        if batch_idx == 2:
+            signal.raise_signal(self.number)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_stops_the_run_and_it_resumes(cli, images, number):
+    callback = ["--trainer.callbacks=tests.test_runs.SignalAfterAResult", f"--trainer.callbacks.number={int(number)}"]
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert "resumes" in cli(*TOY, *callback, status=130).err
+    finally:
+        signal.signal(signal.SIGINT, handler)  # Lightning ignores it from then on.
+    assert 0 < RunFolder("run").summary()["attacked"] < 4
+    cli(*TOY)
+    assert len(records()) == 4

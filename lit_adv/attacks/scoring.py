@@ -51,10 +51,15 @@ def logits_of(model: Classifier, images: Tensor) -> Tensor:
 
 @contextmanager
 def _without_tf32() -> Iterator[None]:
-    """By default, recent GPUs run float32 convolutions with a 10-bit mantissa."""
-    convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    """GPUs run float32 convolutions with a 10-bit mantissa by default, and matrix products too on request."""
+    backends: Any = torch.backends
+    # Reading `allow_tf32` fails once anyone has set `fp32_precision`, but setting it keeps the two in step.
+    pairs = [(backends.cudnn, backends.cudnn.conv), (backends.cuda.matmul, backends.cuda.matmul)]
+    rounding = [switch for switch, state in pairs if state.fp32_precision == "tf32"]
     try:
+        for switch in rounding:
+            switch.allow_tf32 = False
         yield
     finally:
-        convolutions.fp32_precision = before
+        for switch in rounding:
+            switch.allow_tf32 = True

@@ -28,7 +28,7 @@ class Square(BlackBox):
 
     soft_loss: ClassVar[bool] = False
 
-    max_l2: float | None = 5.0
+    max_l2: float = 5.0
     p_init: float = 0.1
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class Square(BlackBox):
         top, left = (height - down * side) // 2, (width - across * side) // 2
         mosaic = tiles.permute(0, 3, 1, 4, 2, 5).reshape(-1, 3, down * side, across * side)
         slots.delta[..., top : top + down * side, left : left + across * side] = mosaic
-        slots.delta = scaled_to(slots.delta * slots.mask, self.max_l2 or 0)
+        slots.delta = scaled_to(slots.delta * slots.mask, self.max_l2)
         slots.loss = torch.full_like(slots.loss, math.inf)  # The first query is of this start, and is always kept.
         slots.moves = torch.full_like(slots.label, -1)
         slots.pixels_so_far = slots.mask.flatten(1).cumsum(1)
@@ -67,12 +67,12 @@ class Square(BlackBox):
         delta.scatter_add_(2, losing, -taken)
         left_over = delta.gather(2, gaining) * inside
         # Each channel gets the mass of both windows, and a third of what clipping has left unused.
-        unused = ((self.max_l2 or 0) ** 2 - norm(slots.delta)[..., 0].square()).relu() / 3
+        unused = (self.max_l2**2 - norm(slots.delta)[..., 0].square()).relu() / 3
         mass = unused + taken.square().sum(2, keepdim=True) + left_over.square().sum(2, keepdim=True)
         bump = _signed_bumps(random[:, 2:], side, largest).flatten(2) * inside
         new = normalize(bump + normalize(old, dim=2), dim=2) * mass.sqrt()
         delta.scatter_add_(2, gaining, new - left_over)
-        return scaled_to(delta.view_as(slots.delta), self.max_l2 or 0)[:, None]
+        return scaled_to(delta.view_as(slots.delta), self.max_l2)[:, None]
 
     def update(self, slots: Slots, deltas: Tensor, losses: Tensor) -> None:
         slots.accept_if_better(deltas[:, 0], losses[:, 0])

@@ -17,7 +17,7 @@ def best_and_last(folder: Path) -> list[ModelCheckpoint]:
     shared: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False}
     return [
         _MovableCheckpoint(filename=Path(BEST).stem, monitor="val_accuracy", mode="max", **shared),
-        _MovableCheckpoint(filename=Path(LAST).stem, **shared),
+        _MovableCheckpoint(filename=Path(LAST).stem, save_on_train_epoch_end=True, **shared),
     ]
 
 

@@ -25,7 +25,7 @@ class AttackProgress(ProgressBar):
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         summary = self.folder.summary()
         self.fooled = summary["successes"]
-        done = summary["attacked"] + (0 if self.limited else summary["misclassified"] + summary["unreadable"])
+        done = summary["attacked"] + (0 if self.limited else sum(1 for _ in self.folder.skipped()))
         self.bar = tqdm(desc="Attacking", total=self.total, initial=done, unit="image", smoothing=0)
 
     def on_predict_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:

@@ -37,5 +37,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"lit-adv {command}: error: {error}\nMend that and repeat the command.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        print(f"lit-adv {command}: stopped. Finished work is kept, and the same command resumes.", file=sys.stderr)
         return 130
     return 0

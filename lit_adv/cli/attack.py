@@ -30,7 +30,7 @@ class AttackCommand(Command):
     """Attack a classifier, and write each result to a run folder. The same command again resumes.
     `--attack.help doodle` lists an attack's own options."""
 
-    name = "attack"
+    name, batch_option = "attack", "--attack.batch_size"
 
     def add_options(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
@@ -74,7 +74,6 @@ def main(arguments: list[str]) -> None:
     config, seed = command.config, int(command.config.seed_everything)
     attack = command.parser.instantiate_classes(Namespace(attack=config.attack)).attack
     data = AttackData(**config.data)
-    sys.path.append(str(Path.cwd()))  # Where `--model module:function` is likely to be.
     model = Classifier.load(config.model, data.mean, data.std)
     preprocessing = data.preprocessing_for(model.preprocessing)
 
@@ -88,7 +87,7 @@ def main(arguments: list[str]) -> None:
 
     progress = [AttackProgress(run, len(files), data.limit)] if config.trainer.enable_progress_bar is not False else []
     trainer = command.build_trainer([ResultWriter(run), *progress])
-    require_plain_trainer(trainer)
+    require_plain_trainer(trainer)  # Now, before Lightning starts processes and the folder is made.
 
     def skip_unreadable(id: str, cause: str) -> None:
         tqdm.write(f"Skipping {id}, which is unreadable: {cause}.", file=sys.stderr)
@@ -97,16 +96,21 @@ def main(arguments: list[str]) -> None:
     with run.writing(command.config_text(), settings):
         before = run.update_summary(seen_in_training=len(found) - len(files))
         done = {record["id"] for record in (*run.results(), *run.skipped())}
+        if done:
+            print(f"Resuming {run.path}, which has {len(done)} images done.", file=sys.stderr)
         todo = [file for file in files if file.id not in done]
         limit = None if data.limit is None else data.limit - before["attacked"]
         if todo and limit != 0:
             samples = read_samples(todo, labels, preprocessing, skip_unreadable)
             attack.bind(model, samples, limit, seed)
             try:
-                trainer.predict(attack, return_predictions=False)
+                with command.running():
+                    trainer.predict(attack, return_predictions=False)
             finally:
                 run.update_summary(**({"classes": model.classes} if model.knows_classes else {}))
-        summary = run.update_summary(finished=True)
+        # Options such as --trainer.limit_predict_batches end the loop early.
+        attacked, skipped = (sum(1 for _ in records) for records in (run.results(), run.skipped()))
+        summary = run.update_summary(finished=attacked == data.limit or attacked + skipped >= len(files))
         sheet = write_contact_sheet(run)
     print(describe(summary))
     print(f"Results   {run.path}" + (f"\nPictures  {sheet}" if sheet else ""))
@@ -116,12 +120,13 @@ def _settings(config: Namespace, attack: Attack, model: Classifier, files: list[
     """All that the results depend on. The model and the images may move, but not change."""
     options = {f"attack.{key}": value for key, value in config.attack.get("init_args", {}).items()}
     options.pop("attack.batch_size", None)
+    name = "a local copy" if Path(config.model).expanduser().exists() else config.model
     listing = stable_hash([(file.id, file.class_name, file.path.stat().st_size) for file in files])
     return {
         "attack": config.attack.class_path,
         **options,
         **{f"attack.{key}": value for key, value in attack.inputs().items()},
-        "model": f"{Path(config.model).name} (weights {model.fingerprint()})",
+        "model": f"{name} (contents {model.fingerprint()})",
         **{f"data.{key}": value for key, value in config.data.items()},
         "data.root": f"{len(files)} images (listing {listing:016x})",
         "data.labels": bool(config.data.labels),

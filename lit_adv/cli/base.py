@@ -4,10 +4,15 @@ import json
 import logging
 import os
 import re
+import signal
+import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
+import torch
 from jsonargparse import Namespace
 from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
@@ -17,7 +22,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lit_adv.cli.configs import read_config
 from lit_adv.cli.mistakes import explain
 from lit_adv.errors import UserError, gist
-from lit_adv.runs.ownership import config_header
+from lit_adv.files import marked_config
 
 
 class _OptionError(Exception):
@@ -33,9 +38,12 @@ class Command(LightningCLI):
     """Parses `arguments` into `config` and seeds. A subclass adds its options and builds its own objects."""
 
     name: str
+    batch_option: str
 
     def __init__(self, arguments: list[str], **trainer_defaults: Any) -> None:
         _quieten_libraries()
+        sys.path.append(str(Path.cwd()))  # Where the user's own models, attacks and callbacks are likely to be.
+        accelerator = "cuda" if torch.cuda.is_available() else "cpu"  # Lightning's "auto" would also pick MPS.
         super().__init__(
             args=arguments,
             run=False,
@@ -46,7 +54,12 @@ class Command(LightningCLI):
                 "description": self.__doc__,
                 "allow_abbrev": False,
             },
-            trainer_defaults={"devices": 1, "enable_model_summary": False, **trainer_defaults},
+            trainer_defaults={
+                "accelerator": accelerator,
+                "devices": 1,
+                "enable_model_summary": False,
+                **trainer_defaults,
+            },
             seed_everything_default=0,
             save_config_callback=None,
             auto_configure_optimizers=False,
@@ -88,9 +101,25 @@ class Command(LightningCLI):
         except (MisconfigurationException, ValueError) as error:
             raise UserError(f"{gist(error)}.\nCheck the --trainer options.") from error
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around the Trainer's work: short messages for what can end it early."""
+        # Lightning's own handler waits for a step to end, and `predict` ignores it altogether.
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            yield
+        except SystemExit as error:  # Lightning turns a KeyboardInterrupt into this.
+            raise KeyboardInterrupt from error
+        except MisconfigurationException as error:
+            raise UserError(f"{gist(error)}.\nCheck the --trainer options.") from error
+        except torch.OutOfMemoryError as error:
+            raise UserError(f"The GPU is out of memory.\nRepeat with a smaller {self.batch_option}.") from error
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
     def config_text(self) -> str:
         """All settings, as a file that `--config` takes."""
-        return config_header(self.name) + self.parser.dump(self.config, skip_none=False)
+        return marked_config(self.name, self.parser.dump(self.config, skip_none=False))
 
     def _expanded(self, arguments: list[str]) -> Iterator[str]:
         words = iter(arguments)

@@ -12,11 +12,11 @@ from lightning.pytorch.loggers import CSVLogger
 from lit_adv.callbacks.checkpoints import BEST, LAST, WholeFileIO, best_and_last
 from lit_adv.cli.base import Command
 from lit_adv.data.training import TrainingData
-from lit_adv.errors import some
-from lit_adv.files import write_text
+from lit_adv.errors import UserError, some
+from lit_adv.files import CONFIG, write_text
 from lit_adv.models.checkpoint import read_checkpoint
 from lit_adv.models.finetune import FineTuner
-from lit_adv.runs.ownership import CONFIG, claim, require_same_settings
+from lit_adv.runs.ownership import claim, require_same_settings
 from lit_adv.seeding import stable_hash
 
 _SCORES = "scores.json"
@@ -25,7 +25,7 @@ _SCORES = "scores.json"
 class Fit(Command):
     """Fine-tune a classifier, then score it on held-out images. The same command again resumes."""
 
-    name = "fit"
+    name, batch_option = "fit", "--data.batch_size"
 
     def add_options(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--out", type=str, default="checkpoints/finetune", help="Where checkpoints go.")
@@ -46,7 +46,10 @@ def main(arguments: list[str]) -> None:
         **({} if config.trainer.plugins else {"plugins": [WholeFileIO()]}),
     )
 
-    with ExitStack() as stack:
+    if trainer.precision in ("16-true", "bf16-true", "64-true"):
+        raise UserError("A checkpoint keeps its weights in 32 bits.\nUse --trainer.precision bf16-mixed or 16-mixed.")
+
+    with command.running(), ExitStack() as stack:
         start = _starting_point(out, config.ckpt_path, settings)
         if start is None:
             module.load_pretrained()
@@ -55,12 +58,12 @@ def main(arguments: list[str]) -> None:
             write_text(out / CONFIG, command.config_text())
         if start is None or not _is_finished(start, trainer):
             trainer.fit(module, datamodule=data, ckpt_path=start, weights_only=True)
-        best = out / BEST if (out / BEST).exists() else start
-        [scores] = trainer.test(module, datamodule=data, ckpt_path=best, verbose=False, weights_only=True)
+        best = next((path for path in (out / BEST, out / LAST, start) if path and path.exists()), None)
+        scores = trainer.test(module, datamodule=data, ckpt_path=best, verbose=False, weights_only=True)
         if trainer.is_global_zero:
-            sizes = {f"{split}_images": len(files) for split, files in data.splits.items()}
-            write_text(out / _SCORES, json.dumps({**scores, **sizes, "unreadable": data.unreadable}, indent=2))
-            _print_summary(dict(scores), data, best)
+            # Lightning reads a whole number as a count of batches, and a float as a share.
+            whole = isinstance(trainer.limit_test_batches, float) and trainer.limit_test_batches == 1
+            _report(dict(scores[0]) if whole else None, data, best, out)
 
 
 def _settings(config: Any, data: TrainingData) -> dict[str, Any]:
@@ -87,13 +90,20 @@ def _is_finished(checkpoint: Path, trainer: Trainer) -> bool:
     return 0 <= (trainer.max_epochs or -1) <= progress["processed"]
 
 
-def _print_summary(scores: dict[str, float], data: TrainingData, best: Path | None) -> None:
+def _report(scores: dict[str, float] | None, data: TrainingData, best: Path | None, out: Path) -> None:
+    sizes = {split: len(files) for split, files in data.splits.items()}
+    print(f"{len(data.classes)} classes ({some(data.classes)}), {sizes['train']} training images")
     if data.unreadable:
         print(f"Unreadable images, left out: {len(data.unreadable)} ({some(data.unreadable)})")
-    print(
-        f"Test accuracy: {scores['test_accuracy']:.1%} on {len(data.splits['test'])} held-out images "
-        f"({scores['test_class_accuracy']:.1%} as the mean of the classes)"
-    )
+    if scores is None:
+        print("No test score: the --trainer options cut the test short.")
+    else:
+        facts = {f"{split}_images": size for split, size in sizes.items()} | {"unreadable": data.unreadable}
+        write_text(out / _SCORES, json.dumps(scores | facts, indent=2))
+        print(
+            f"Test accuracy: {scores['test_accuracy']:.1%} on {sizes['test']} held-out images "
+            f"({scores['test_class_accuracy']:.1%} as the mean of the classes)"
+        )
     if best:
         print(f"Attack it with: lit-adv attack --attack doodle --model {best} --data.limit 10")
 

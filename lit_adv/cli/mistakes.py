@@ -2,7 +2,7 @@
 
 import re
 
-from lit_adv.errors import did_you_mean
+from lit_adv.errors import did_you_mean, some
 
 
 def explain(message: str, options: list[str]) -> str:
@@ -16,6 +16,9 @@ def explain(message: str, options: list[str]) -> str:
         return _unknown(f"{found[1]}.{found[2]}", options)
     if found := re.search(r"Option '(.+?)' is not accepted", message):
         return _unknown(found[1], options)
+    if found := re.search(r'Parser key "(\w+)":\s*Unable to load config', message):
+        members = [f"--{option}" for option in options if option.startswith(f"{found[1]}.")]
+        return f"--{found[1]} is a group of options here: {some(members)}."
     keys = re.findall(r'Parser key "(.+?)"', message)
     given = re.search(r"(?:Given|Got) value: (.*)", message)
     if keys and given:
@@ -29,6 +32,8 @@ def explain(message: str, options: list[str]) -> str:
 def _unknown(name: str, options: list[str]) -> str:
     # An attack's options are reported without their group.
     spellings = {option.removeprefix("attack."): option for option in options} | {option: option for option in options}
+    if name in spellings:
+        return f"--{spellings[name]} is an option of another attack. Put its --attack NAME first."
     hint = did_you_mean(name, spellings, show=lambda spelling: f"--{spellings[spelling]}")
     return f"There is no option {name}.{hint}"
 

@@ -2,13 +2,15 @@
 
 import hashlib
 from http.client import HTTPException
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
 
 import torch
 from filelock import FileLock
 from torchvision.datasets.utils import calculate_md5
 
 from lit_adv.errors import UserError, gist
+from lit_adv.seeding import stable_hash
 
 
 def cache_folder() -> Path:
@@ -28,7 +30,8 @@ def fetch(
         md5: The file's MD5, for publishers who give nothing else.
         git_blob: The id that git gives the file, likewise.
     """
-    path = cache_folder() / url.rsplit("/", 1)[-1]
+    # Unrelated files are often named alike, so each URL has a folder.
+    path = cache_folder() / "downloads" / f"{stable_hash(url):016x}" / PurePosixPath(urlsplit(url).path).name
     unchecked = path.with_name(f"{path.name}.unchecked")
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):

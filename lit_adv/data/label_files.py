@@ -44,9 +44,11 @@ def apply_labels(files: list[ImageFile], path: Path) -> list[ImageFile]:
 
 
 def _lines(path: Path) -> list[str]:
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.\n--data.labels takes true, false or a file of labels.")
     try:
         return [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip(' \t,;"')]
-    except (OSError, UnicodeError) as error:
+    except UnicodeError as error:
         raise UserError(f"Could not read the labels in {path}: {gist(error)}.\nSave them as UTF-8 text.") from error
 
 

@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 
 from lit_adv.data import caltech
 from lit_adv.errors import UserError, some
+from lit_adv.files import is_written_by
 
 # HEIC is here so that a phone's photos are named as unreadable rather than passed over in silence.
 _SUFFIXES = {
@@ -56,7 +57,14 @@ def find_images(root: Path) -> list[ImageFile]:
     if not found:
         raise UserError(f"There are no images under {root}.\nPoint --data.root at JPEG, PNG or WebP files.")
 
-    has_splits = all(folders and folders[0].lower() in _SPLITS for _, folders in found)
+    tops = {folders[0] if folders else path.name for path, folders in found}
+    others = sorted(top for top in tops if top.lower() not in _SPLITS)
+    if others and len(tops) - len(others) >= 2:  # One alone may be a class, such as "train".
+        raise UserError(
+            f"{root} has split folders, and beside them images that are in no split: {some(others)}.\n"
+            "Move those away, or point --data.root at one split."
+        )
+    has_splits = not others
     files = []
     for path, folders in found:
         split, folders = (_SPLITS[folders[0].lower()], folders[1:]) if has_splits else (None, folders)
@@ -95,6 +103,7 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         if entry.name.startswith(".") or entry.name == "__MACOSX":
             continue
         if entry.is_dir():
-            yield from _walk(path, above | {real})
+            if not is_written_by(path, "attack"):  # Or a run inside the data root would attack its own pictures.
+                yield from _walk(path, above | {real})
         elif is_image_name(entry.name):
             yield path

@@ -1,5 +1,6 @@
 """The images to attack."""
 
+import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,7 +47,7 @@ class AttackData:
         labels: true takes labels from class folders or ImageNet's label files, a path takes them from that file,
             and false takes the model's clean predictions.
         classes: Which classes to attack: all, or those of COCO-Reduced-ImageNet.
-        include_seen: Also attack the images that a checkpoint was trained and validated on.
+        include_seen: Also attack a checkpoint's training and validation images, and ImageNet's train folder.
         image_size: The model's input, as a side or as [height, width]. By default, its own or 224.
         preprocessing: The model's own resize and crop, or the doodle paper's stretch to 256 and crop to 224.
         mean: For an ONNX file or function that takes normalised input: the mean of each channel.
@@ -89,6 +90,11 @@ class AttackData:
         """`files` but those whose digests are `seen`, in a seeded order, so that any start is a fair sample."""
         if seen and not self.include_seen:
             files = [file for file in files if file_digest(file.path) not in seen]
+        elif not self.include_seen and any(file.split in ("val", "test") for file in files):
+            # No digests come with an ImageNet model, but it was trained on ImageNet's train folder.
+            files = [
+                file for file in files if file.split != "train" or not re.fullmatch(r"n\d{8}", str(file.class_name))
+            ]
         return sorted(files, key=lambda file: stable_hash(seed, file.id))
 
 

@@ -12,7 +12,7 @@ from lightning import LightningDataModule
 from lightning.pytorch.utilities import rank_zero_warn
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, TensorDataset
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, TensorDataset
 from torchvision import transforms
 from tqdm.auto import tqdm
 
@@ -115,6 +115,11 @@ class TrainingData(LightningDataModule):
         augmented = training and self.augment
         images = _Images([file.path for file in files], labels, self._augment if augmented else self.preprocessing)
 
+        # Lightning would share held-out images among devices by repeating some, which would bend the score.
+        order: dict[str, Any] = (
+            {"shuffle": True} if training else {"sampler": DistributedSampler(images, 1, 0, shuffle=False)}
+        )
+
         module: Any = self.trainer and self.trainer.lightning_module
         if not augmented and getattr(module, "freeze_backbone", False):
             # Every epoch would give the same features, so they are served in place of the images.
@@ -122,11 +127,11 @@ class TrainingData(LightningDataModule):
             batches = DataLoader(images, batch_size, num_workers=self.num_workers)
             progress = tqdm(batches, f"Features of the {split} images", leave=False, disable=None)
             features = module.encode(batch for batch, _ in progress)
-            return DataLoader(TensorDataset(features, labels), self.batch_size, shuffle=training)
+            return DataLoader(TensorDataset(features, labels), self.batch_size, **order)
         return DataLoader(
             images,
             self.batch_size,
-            shuffle=training,
+            **order,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
             # BatchNorm cannot train on a last batch of one.

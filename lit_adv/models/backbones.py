@@ -39,7 +39,7 @@ def read_pretrained(weights: str) -> dict[str, Any]:
     byol.refuse_deepmind_pickle(path)
     if weights.startswith(("https://", "http://")):
         # By torch's convention, a published file's name ends with the start of its SHA-256.
-        checksum = re.search(r"-([0-9a-f]{8,})\.\w+$", weights)
+        checksum = re.search(r"-([0-9a-f]{8,})\.\w+(\?|$)", weights)
         cure = "Check the connection, or download the file yourself and pass it as --model.weights."
         path = fetch(weights, sha256=checksum[1] if checksum else None, cure=cure)
     elif path.is_dir():

@@ -3,15 +3,15 @@
 import copy
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from lit_adv.data.images import Preprocessing
-from lit_adv.errors import UserError
+from lit_adv.errors import UserError, gist
 from lit_adv.models.acceleration import frozen_copy
 from lit_adv.models.labels import imagenet_classes, infer_classes, match_labels
 from lit_adv.models.normalise import Normalise
@@ -51,7 +51,7 @@ class Classifier(nn.Module):
         self._outputs: int | None = None
         self._dtype, self._file = torch.float32, ""
         if isinstance(network, nn.Module):
-            self.normalise.to(next((tensor.device for tensor in network.state_dict().values()), "cpu"))
+            self.normalise.to(next((tensor.device for tensor in _tensors(network.state_dict().values())), "cpu"))
 
     @classmethod
     @torch.inference_mode(False)
@@ -70,7 +70,9 @@ class Classifier(nn.Module):
             parts.network, parts.classes, mean or parts.mean, std or parts.std, parts.preprocessing, str(source)
         )
         model.opaque, model.training_data, model._file = parts.opaque, parts.training, parts.file
-        return model.eval()
+        with suppress(NotImplementedError):  # A torch.export module has its mode built in.
+            model.eval()
+        return model
 
     @property
     def device(self) -> torch.device:
@@ -106,12 +108,26 @@ class Classifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         images = self.normalise(images)
+        layout = torch.contiguous_format if self.opaque else torch.channels_last
+        with self._first_call(images.shape[2:]) if self._outputs is None else nullcontext():
+            scores = self._checked(self.network(images.to(self._dtype).contiguous(memory_format=layout)), images)
         if not self.opaque:
-            return self.network(images.to(self._dtype, memory_format=torch.channels_last)).float()
-        scores = self._checked(self.network(images.to(self._dtype).contiguous()), images)
+            return scores
         # The logarithm of probabilities is a valid set of logits, so nothing is put through softmax twice.
         is_probability = (scores >= 0).all(1, keepdim=True) & ((scores.sum(1, keepdim=True) - 1).abs() < 1e-3)
         return torch.where(is_probability, scores.clamp(min=torch.finfo().tiny).log(), scores)
+
+    @contextmanager
+    def _first_call(self, size: Sequence[int]) -> Iterator[None]:
+        try:
+            yield
+        except (UserError, torch.OutOfMemoryError):
+            raise
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise UserError(
+                f"{self.name} failed on images of {size[1]}×{size[0]} on {self.device}: {gist(error)}.\n"
+                "If it takes another size, pass --data.image_size. If another device, --trainer.accelerator."
+            ) from error
 
     def _checked(self, output: Any, images: Tensor) -> Tensor:
         output = getattr(output, "logits", output)
@@ -127,7 +143,7 @@ class Classifier(nn.Module):
         if self._classes is not None and scores.shape[1] != len(self._classes):
             raise UserError(
                 f"{self.name} gives {scores.shape[1]} scores, but the labels imply {len(self._classes)} classes.\n"
-                "Give the model a `classes` attribute with a name for each score, or name the folders by index."
+                "Give the model a `classes` attribute, name the folders by index, or pass --data.labels false."
             )
         self._outputs = scores.shape[1]
         return scores
@@ -139,7 +155,8 @@ class Classifier(nn.Module):
         if not isinstance(self.network, nn.Module):
             raise UserError(f"{self.name} is not a torch module, so it cannot run in {dtype}.\nUse float32.")
         fast = copy.copy(self)
-        fast._modules = {**self._modules, "network": frozen_copy(self.network, size).to(dtype)}
+        with self._first_call(size):
+            fast._modules = {**self._modules, "network": frozen_copy(self.network, size).to(dtype)}
         fast._dtype = dtype
         return fast
 
@@ -158,6 +175,15 @@ class Classifier(nn.Module):
     def fingerprint(self) -> str:
         """Changes when any weight does."""
         digest = hashlib.sha256(self._file.encode())
-        for tensor in self.state_dict().values():
-            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+        for tensor in _tensors(self.state_dict().values()):
+            digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()[:12]
+
+
+def _tensors(state: Iterable[Any]) -> Iterator[Tensor]:
+    """A quantised module's state dict also has tuples, dtypes and packed tensors."""
+    for value in state:
+        if isinstance(value, tuple):
+            yield from _tensors(value)
+        elif isinstance(value, Tensor):
+            yield value.dequantize() if value.is_quantized else value

@@ -1,7 +1,9 @@
 """What `--model` can name, each turned into the parts of a Classifier."""
 
 import importlib
+import inspect
 import json
+import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -42,7 +44,7 @@ class Parts:
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     opaque: bool = False
     training: Training | None = None
-    file: str = ""  # The digest of weights that are not tensors.
+    file: str = ""  # The digest of the ONNX file or Python module, which no state dict covers.
 
 
 def load_parts(source: str) -> Parts:
@@ -87,22 +89,31 @@ def _from_checkpoint(path: Path) -> Parts:
 def _from_function(source: str) -> Parts:
     module_name, function_name = source.split(":")
     try:
-        function = importlib.import_module(module_name)
-        for attribute in function_name.split("."):
-            function = getattr(function, attribute)
+        module = importlib.import_module(module_name)
+        function = operator.attrgetter(function_name)(module)
     except (ImportError, AttributeError) as error:
         raise UserError(
             f"Could not import {source}: {gist(error)}.\n"
             "The module must be installed or lie in the working directory, and define that function."
         ) from error
-    network = function() if callable(function) and not isinstance(function, nn.Module) else None
+    network = function() if _takes_no_arguments(function) else None
     if not callable(network):
         raise UserError(
             f"{source} is not a function that returns a model.\n"
             "It must take no arguments, and return a module or callable from [0, 1] RGB batches to scores."
         )
     classes = getattr(network, "classes", None)
-    return Parts(network, None if classes is None else [str(name) for name in classes], opaque=True)
+    names = None if classes is None else [str(name) for name in classes]
+    file = getattr(module, "__file__", None)
+    return Parts(network, names, opaque=True, file=file_digest(Path(file)) if file else "")
+
+
+def _takes_no_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except (TypeError, ValueError):
+        return False
+    return not isinstance(function, nn.Module)
 
 
 def _from_hub_layout(name: str, config: Path, timm_prefix: str) -> Parts:

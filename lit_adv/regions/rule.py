@@ -31,7 +31,7 @@ def object_region(boxes: Tensor, salient: Tensor, activation: float) -> Region:
 def random_control(region: Region, generator: torch.Generator) -> Region:
     """The same shape at a random place, wrapped around the edges."""
     shifts = [int(torch.randint(side, (), generator=generator)) for side in region.mask.shape]
-    return Region(region.mask.roll(shifts, (0, 1)), "random")
+    return Region(region.mask.roll(shifts, (0, 1)), f"random, for {region.rule}")
 
 
 def background_control(region: Region) -> Region:
@@ -42,4 +42,5 @@ def background_control(region: Region) -> Region:
     nearness = mask + down @ mask.float() @ across.T
     farthest = nearness.flatten().argsort(stable=True)[:area]
     control = torch.zeros_like(mask).flatten().index_fill(0, farthest, True).view_as(mask)
-    return Region(control, "background (overlaps the object)" if 2 * area > mask.numel() else "background")
+    name = "overlapping background" if 2 * area > mask.numel() else "background"
+    return Region(control, f"{name}, for {region.rule}")

@@ -27,7 +27,7 @@ def describe(summary: dict[str, Any]) -> str:
             ]
             means = "".join(f"; mean {name} {value:{form}}" for name, value, form in likeness if value is not None)
             rows.append(("L2", _centres(summary, "l2", ".2f") + means))
-        rows.append(("Regions", ", ".join(f"{count} {rule}" for rule, count in summary["region_rules"].items())))
+        rows.append(("Regions", "; ".join(f"{count} {rule}" for rule, count in summary["region_rules"].items())))
     left_out = {
         "already_target": "of the target class",
         "misclassified": f"misclassified already (see {SKIPPED})",

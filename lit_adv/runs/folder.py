@@ -13,8 +13,8 @@ from torch import Tensor
 
 from lit_adv.data.images import to_picture
 from lit_adv.errors import UserError
-from lit_adv.files import replacing, write_text
-from lit_adv.runs.ownership import CONFIG, claim, require_same_settings
+from lit_adv.files import CONFIG, replacing, write_text
+from lit_adv.runs.ownership import claim, require_same_settings
 from lit_adv.runs.result import Result
 from lit_adv.runs.summary import UNREADABLE, Record, summarise
 from lit_adv.seeding import stable_hash

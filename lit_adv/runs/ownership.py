@@ -8,13 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lit_adv.errors import UserError
-
-CONFIG = "config.yaml"
-
-
-def config_header(command: str) -> str:
-    """The first line of a folder's config.yaml, which marks the folder as that command's."""
-    return f"# Written by lit-adv {command}\n"
+from lit_adv.files import CONFIG, is_written_by
 
 
 @contextmanager
@@ -22,9 +16,8 @@ def claim(folder: Path, command: str, names: Sequence[str]) -> Iterator[None]:
     """Holds `folder`, in which `command` will write config.yaml and `names`."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file.\nGive --out a folder.")
-    config = folder / CONFIG
-    ours = config.is_file() and config.read_bytes().startswith(config_header(command).encode())
-    if not ours and (taken := [name for name in (CONFIG, *names) if (folder / name).exists()]):
+    taken = [name for name in (CONFIG, *names) if (folder / name).exists()]
+    if taken and not is_written_by(folder, command):
         raise UserError(
             f"{folder} already has {taken[0]}, which lit-adv {command} did not write.\nChoose another --out."
         )
