@@ -50,6 +50,7 @@ def test_the_papers_settings_can_be_overridden_one_by_one(capsys):
     [
         "attack: {class_path: doodle, init_args: {curves: 1}}",
         "attack: doodle\nattack.curves: 1",
+        "attack: {curves: '1', lr: 1e-1}\ntrainer:\n",
         "\ufeffattack:\r\n  curves: 1\r\n",
     ],
 )

@@ -65,6 +65,8 @@ def test_the_devkits_numbers_are_translated_or_refused(tmp_path):
         'Name;Class\n\n;\n"A B.PNG";Goldfish\nc;Tiger_Shark;\n',
         "./a b.png\t1\nc.png\t3\nabsent.png\t9",
         "a b.png  N01443537\nc.png tiger shark",
+        "# made: today\n# made: here\n1,a b.png\n3,c.png",
+        "row,file,width,Label\n0,a b.png,32,1\n1,c.png,32,3",
     ],
 )
 def test_label_files_as_people_save_them(tmp_path, text):
@@ -75,7 +77,8 @@ def test_label_files_as_people_save_them(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "words"), [("b.png,1", r"no label for a\.png"), ("a.png,1\na.png,2", "more than one")]
+    ("text", "words"),
+    [("b.png,1", r"no label for a\.png"), ("a.png,1\na.png,2", "more than one"), ("a.png,32,1", "several values")],
 )
 def test_a_missing_or_double_label_is_named(tmp_path, text, words):
     save_image(tmp_path / "a.png")

@@ -10,6 +10,7 @@ from lit_adv.errors import UserError, did_you_mean
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the configs inside the package, and a checkout has them beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_GROUPS = ("attack", "data", "model", "trainer")
 
 
 def read_config(name: str) -> dict[str, Any]:
@@ -27,4 +28,5 @@ def read_config(name: str) -> dict[str, Any]:
         raise UserError(f"{path} is not valid UTF-8 YAML: {error}") from error
     if not isinstance(settings, dict):
         raise UserError(f"{path} holds no settings.\nWrite them as `name: value` lines, as --print_config does.")
-    return settings
+    # A group whose lines have all been deleted or commented out is no setting.
+    return {key: value for key, value in settings.items() if value is not None or key not in _GROUPS}

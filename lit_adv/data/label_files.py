@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -11,6 +12,7 @@ from lit_adv.errors import UserError, gist, some
 
 DEVKIT_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 _KNOWN = ("LOC_val_solution.csv", "val.txt", DEVKIT_TRUTH, f"ILSVRC2012_devkit_t12/data/{DEVKIT_TRUTH}")
+_HEADERS = ("label", "class", "category")
 
 
 def find_label_file(files: list[ImageFile]) -> Path | None:
@@ -23,16 +25,14 @@ def find_label_file(files: list[ImageFile]) -> Path | None:
 
 def apply_labels(files: list[ImageFile], path: Path) -> list[ImageFile]:
     """`files` with the classes that `path` gives them, by path or name, in any letter case."""
+    wanted = {key for file in files for key in _keys(file)}
     labels: dict[str, str] = {}
-    for name, label in _devkit_rows(path) if path.name == DEVKIT_TRUTH else _rows(path):
-        if labels.setdefault(name.casefold().replace("\\", "/").removeprefix("./"), label) != label:
+    for name, label in _devkit_rows(path) if path.name == DEVKIT_TRUTH else _rows(path, wanted):
+        if labels.setdefault(_key(name), label) != label:
             raise UserError(f"{path} gives {name} more than one label.\nKeep one.")
 
     def label_of(file: ImageFile) -> str | None:
-        id = PurePosixPath(file.id.casefold())
-        return next(
-            (labels[key] for key in (str(id), str(id.with_suffix("")), id.name, id.stem) if key in labels), None
-        )
+        return next((labels[key] for key in _keys(file) if key in labels), None)
 
     labelled = [replace(file, class_name=label_of(file)) for file in files]
     if missing := [file.id for file in labelled if file.class_name is None]:
@@ -52,18 +52,43 @@ def _lines(path: Path) -> list[str]:
         raise UserError(f"Could not read the labels in {path}: {gist(error)}.\nSave them as UTF-8 text.") from error
 
 
-def _rows(path: Path) -> Iterator[tuple[str, str]]:
-    """A header or a title is a row like any other: it names no image, so nothing asks for it."""
-    for line in _lines(path):
-        delimiter = next((mark for mark in "\t;," if mark in line), " ")
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-        if delimiter == " ":  # The name may have spaces of its own, up to its extension.
-            end = next((n for n, cell in enumerate(cells) if is_image_name(cell)), 0) + 1
-            cells = [" ".join(cells[:end]), " ".join(cells[end:])]
-        name, label = [*filter(None, cells), "", ""][:2]
-        if label:
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
+
+
+def _keys(file: ImageFile) -> tuple[str, ...]:
+    """What a row may call `file`, from the most to the least exact."""
+    id = PurePosixPath(_key(file.id))
+    return str(id), str(id.with_suffix("")), id.name, id.stem
+
+
+def _cells(line: str) -> list[str]:
+    delimiter = next((mark for mark in "\t;," if mark in line), " ")
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    if delimiter != " ":
+        return cells
+    end = next((n for n, cell in enumerate(cells) if is_image_name(cell)), 0) + 1  # A name may have spaces too.
+    return [" ".join(cells[:end]), " ".join(cells[end:])]
+
+
+def _rows(path: Path, wanted: set[str]) -> Iterator[tuple[str, str]]:
+    """The name and the label of each row that names a `wanted` image. The columns come in any order."""
+    column = None
+    for cells in map(_cells, _lines(path)):
+        names = [n for n, cell in enumerate(cells) if _key(cell) in wanted]
+        if not names:  # A title, a header, or an image that is not here.
+            column = next((n for n, cell in enumerate(cells) if cell.casefold() in _HEADERS), column)
+            continue
+        name = max(names, key=lambda n: is_image_name(cells[n]))
+        others = [cell for n, cell in enumerate(cells) if cell and n != name and column in (None, n)]
+        if len(others) > 1:
+            raise UserError(
+                f"{path} has several values for {cells[name]}: {some(others)}.\n"
+                "Add a header row that calls one column label."
+            )
+        for label in others:
             synset = re.match(r"n\d{8}\b", label, re.IGNORECASE)  # Kaggle's is followed by boxes.
-            yield name, synset[0].lower() if synset else label
+            yield cells[name], synset[0].lower() if synset else label
 
 
 def _devkit_rows(path: Path) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Matching the names of class folders to a model's classes."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -51,7 +52,7 @@ def match_labels(folders: list[str], classes: list[str] | None, model: str, cure
 
 
 def _plain(name: str) -> str:
-    return name.casefold().replace("_", " ").replace("-", " ")
+    return unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("-", " ")
 
 
 def _is_imagenet(classes: list[str]) -> bool:
