@@ -3,15 +3,16 @@
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def seconds_in_turn(rivals: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+def seconds_in_turn(rivals: dict[Any, Callable[[], object]], rounds: int) -> dict[Any, float]:
     """Each rival's median time over `rounds` calls, after one to warm up."""
-    times: dict[str, list[float]] = {name: [] for name in rivals}
+    times: dict[Any, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds + 1):
         for name, call in rivals.items():
             start = time.perf_counter()
