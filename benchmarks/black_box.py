@@ -68,6 +68,7 @@ def race(model: Classifier, images: Tensor) -> None:
 
     def ours(*_: object) -> Tensor:
         results = SimBA(step=STEP, max_queries=RACE_BUDGET)(model, images, labels)
+        print(f"ours made {sum(result.details['queries'] for result in results)} queries")
         return torch.stack([result.adversarial for result in results]).to(DEVICE)
 
     times = {}

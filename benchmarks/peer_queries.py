@@ -48,7 +48,8 @@ def main(peer: str, run: RunFolder, out: RunFolder) -> None:
     model = Classifier.load(yaml.safe_load((run.path / CONFIG).read_bytes())["model"]).to(DEVICE)
     out.path.mkdir(parents=True, exist_ok=True)
     done = {record["id"] for record in out.results()}
-    for ours in (record for record in run.results() if record["id"] not in done):
+    todo = [record for record in run.results() if record["id"] not in done]
+    for ours in sorted(todo, key=lambda record: stable_hash(record["id"])):  # So that any start is a fair sample.
         clean = to_tensor(read_image(run.path / ours["clean"])).contiguous().to(DEVICE)
         counted = Counted(model.accelerated(size_of(clean)), clean, ours["label"], ours["max_queries"]).eval()
         np.random.seed(stable_hash(ours["id"]) >> 32)
