@@ -74,8 +74,7 @@ class Attack(LightningModule):
         if labels is not None and len(labels) != len(images):
             raise UserError(f"There are {len(images)} images but {len(labels)} labels.")
         samples = [Sample(str(n), x, None if labels is None else int(labels[n])) for n, x in enumerate(images)]
-        with torch.inference_mode(False):
-            model = model if isinstance(model, Classifier) else Classifier(model).to(images.device)
+        model = _as_classifier(model, images.device)
         results = sorted(self.run(model, samples, seed=seed), key=lambda result: int(result.id))
         for result, image in zip(results, images, strict=True):
             if not result.attacked:
@@ -84,7 +83,7 @@ class Attack(LightningModule):
 
     def run(self, model: Model, samples: Iterable[Sample], limit: int | None = None, seed: int = 0) -> Iterator[Result]:
         """Results as they finish, until `limit` correctly classified samples have been attacked."""
-        model = model if isinstance(model, Classifier) else Classifier(model)
+        model = _as_classifier(model)
         results = self._results(model, iter(samples), limit, seed)
         while True:
             # Entered anew for each result, so that the caller's code between them keeps its own modes.
@@ -101,7 +100,7 @@ class Attack(LightningModule):
 
     def bind(self, model: Model, samples: Iterable[Sample], limit: int | None = None, seed: int = 0) -> Self:
         """Sets up `Trainer.predict(attack)`, which then takes a step for each result of `run`."""
-        self.model = model if isinstance(model, Classifier) else Classifier(model)
+        self.model = _as_classifier(model)
         self._job = (samples, limit, seed)
         return self
 
@@ -162,6 +161,11 @@ def require_plain_trainer(trainer: Trainer) -> None:
             "An attack needs a 32-bit Trainer: fewer bits would snap its coordinates to whole pixels.\n"
             "Leave out --trainer.precision. --attack.precision sets the classifier's alone."
         )
+
+
+@torch.inference_mode(False)  # Tensors that are moved in inference mode could not serve gradients.
+def _as_classifier(model: Model, device: torch.device | None = None) -> Classifier:
+    return model if isinstance(model, Classifier) else Classifier(model).to(device)
 
 
 def _checked(sample: Sample, shape: torch.Size) -> Sample:

@@ -82,13 +82,14 @@ class BlackBox(Attack):
         pool = Pool(self, Oracle(model, self.max_queries), self.goal(model), size, seed)
         for outcome in pool.run(self.finder.attach(itertools.chain([first], cases), seed)):
             case, region = outcome.case, outcome.region
+            attacked = case.image + outcome.delta
             details = {
                 "queries": outcome.queries,
                 "overhead_queries": _CLOSING_CHECK,
                 "max_queries": self.max_queries,
                 "target": pool.goal.target,
-                **distortion(case.image, case.image + outcome.delta),
+                **distortion(case.image, attacked),
                 "region_rule": region.rule,
                 "region_area": float(region.mask.float().mean()),
             }
-            yield Attempt(case, case.image + outcome.delta, outcome.stop_reason, details, mask=region.mask)
+            yield Attempt(case, attacked, outcome.stop_reason, details, mask=region.mask)

@@ -1,6 +1,7 @@
 """`lit-adv attack`."""
 
 import inspect
+import itertools
 import pydoc
 import re
 import sys
@@ -95,7 +96,7 @@ def main(arguments: list[str]) -> None:
 
     with run.writing(command.config_text(), settings):
         before = run.update_summary(seen_in_training=len(found) - len(files))
-        done = {record["id"] for record in (*run.results(), *run.skipped())}
+        done = {record["id"] for record in itertools.chain(run.results(), run.skipped())}
         if done:
             print(f"Resuming {run.path}, which has {len(done)} images done.", file=sys.stderr)
         todo = [file for file in files if file.id not in done]
