@@ -46,7 +46,7 @@ def time_rates(model: Classifier, images: Tensor, budget: int, rounds: int) -> N
         results = pydoc.locate(ATTACKS[name])(max_queries=budget)(model, images)
         return sum(result.details["queries"] for result in results)
 
-    rivals = {name: functools.partial(queries, name) for name in ATTACKS if name != "doodle"}
+    rivals = {name: functools.partial(queries, name) for name in ATTACKS if name not in ("doodle", "guided")}
     for name in rivals:
         queries(name, budget=3)
     rivals["bare"] = bare_passes(model.network, torch.contiguous_format, 50 * len(images))

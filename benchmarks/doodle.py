@@ -84,7 +84,9 @@ def time_steps() -> None:
     precisions: tuple[Precision, ...] = ("bfloat16", "float32")
     for precision in precisions:
         fast = for_gradients(model, SIZE, precision)
-        rivals[precision] = functools.partial(Doodle(lr=1).optimise, fast, images, labels, initial, jitters)
+        rivals[precision] = functools.partial(
+            Doodle(algorithm="paper", lr=1).paper.optimise, fast, images, labels, initial, jitters
+        )
         rivals[f"bare {precision}"] = functools.partial(bare_passes, fast, getattr(torch, precision))
     step = {name: seconds / STEPS for name, seconds in seconds_in_turn(rivals, ROUNDS).items()}
 

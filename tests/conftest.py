@@ -67,11 +67,15 @@ def empty_cache(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def stand_in_maps(monkeypatch):
-    """A detector that finds the middle 3/4 of the rows, and a saliency model that marks the same of the columns."""
+def stand_ins(monkeypatch):
+    """A detector that finds the middle 3/4 of the rows, and a saliency model that marks the same of the columns.
+
+    The default surrogate is a toy too.
+    """
     detector, saliency = Box(1 / 8, 7 / 8, 0, 1), Box(0, 1, 1 / 8, 7 / 8)
     monkeypatch.setattr("lit_adv.regions.finder.load_detector", lambda _: detector)
     monkeypatch.setattr("lit_adv.regions.finder.load_saliency", lambda _: saliency)
+    monkeypatch.setattr("lit_adv.attacks.guided.SURROGATE", "tests.toys:spot")
     return detector, saliency
 
 

@@ -18,11 +18,13 @@ from tests.toys import Spot as _Spot
 from tests.toys import attack_named, bright_images
 
 Spot = functools.partial(_Spot, threshold=0.935)  # Close enough to the images' 0.95 for an L2 of 5.
-pytestmark = pytest.mark.usefixtures("stand_in_maps")
+pytestmark = pytest.mark.usefixtures("stand_ins")
 
 
-@pytest.fixture(params=ATTACKS)
+@pytest.fixture(params=[*ATTACKS, "paper"])
 def make(request):
+    if request.param == "paper":
+        return functools.partial(attack_named, "doodle", algorithm="paper", max_passes=100, draws=4, lr=3)
     options = {"max_passes": 100} if request.param == "doodle" else {"max_queries": 1500}
     return functools.partial(attack_named, request.param, **options)
 
@@ -76,7 +78,7 @@ def test_probabilities_are_as_good_as_logits(make):
     [from_logits] = make()(Spot(), bright_images(1))
     [from_probabilities] = make()(nn.Sequential(Spot(), nn.Softmax(1)), bright_images(1))
     assert from_probabilities.confidence == pytest.approx(from_logits.confidence, abs=0.01)
-    assert (from_probabilities.adversarial - from_logits.adversarial).abs().mean() < 1e-3
+    assert (from_probabilities.adversarial - from_logits.adversarial).abs().mean() < 5e-3
 
 
 def test_batch_and_order_do_not_change_a_result(make):

@@ -1,7 +1,6 @@
 """What every black-box attack promises beyond `test_attacks.py`, and what sets each apart."""
 
 import functools
-import math
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 import torch
 from PIL import Image
 from scipy.fft import dctn
-from torch import nn
 
 from lit_adv import Classifier, UserError
 from lit_adv.attacks import ATTACKS
@@ -17,24 +15,11 @@ from lit_adv.attacks.oracle import Oracle
 from lit_adv.attacks.perturbation import scaled_to, to_8_bits
 from lit_adv.data.images import quantise, read_image, to_tensor
 from lit_adv.runs.folder import RunFolder
-from tests.toys import SIDE, Spot, attack_named, bright_images, save_image
+from tests.toys import SIDE, Spot, Watched, attack_named, bright_images, save_image
 
-pytestmark = pytest.mark.usefixtures("stand_in_maps")
+pytestmark = pytest.mark.usefixtures("stand_ins")
 NAMES = [name for name in ATTACKS if name != "doodle"]
 TOY = ["attack", "--model=tests.test_black_box:watched", f"--data.image_size={SIDE}", "--data.root=images", "--out=run"]
-
-
-class Watched(nn.Module):
-    """Keeps every picture that it is shown. It turns to NaN after `healthy` of them."""
-
-    def __init__(self, model, healthy=math.inf):
-        super().__init__()
-        self.model, self.healthy, self.pictures, self.batches = model, healthy, [], []
-
-    def forward(self, images):
-        self.pictures += images.clone()
-        self.batches.append(len(images))
-        return self.model(images) * (1 if len(self.pictures) <= self.healthy else math.nan)
 
 
 MODEL = {}

@@ -42,16 +42,16 @@ def test_the_papers_rule_and_its_fallbacks(boxes, salient, expected, rule):
     assert torch.equal(region.mask, columns(*expected)) and region.rule == rule
 
 
-def test_each_region_has_its_own_area(stand_in_maps):
+def test_each_region_has_its_own_area(stand_ins):
     areas = {name: find(name)[0].mask.sum() for name in ("whole", "boxes", "saliency", "object")}
     assert areas == {"whole": 32 * 32, "boxes": 24 * 32, "saliency": 32 * 24, "object": 24 * 24}
     assert find("boxes", confidence=0.95)[0].rule == "whole (no detection)"
 
 
-def test_the_controls_have_the_objects_area(stand_in_maps):
+def test_the_controls_have_the_objects_area(stand_ins):
     assert find("background")[0].rule == "overlapping background, for intersection"
     assert find("random", confidence=0.95)[0].rule == "random, for saliency (no detection)"
-    stand_in_maps[0].box = (0.25, 0.5, 0.25, 0.5)
+    stand_ins[0].box = (0.25, 0.5, 0.25, 0.5)
     [real], [background], (first, second) = (
         find(name, count, detector="small") for name, count in [("object", 1), ("background", 1), ("random", 2)]
     )
@@ -60,10 +60,10 @@ def test_the_controls_have_the_objects_area(stand_in_maps):
     assert not torch.equal(first.mask, second.mask)
 
 
-def test_maps_are_computed_once_whatever_the_thresholds(stand_in_maps):
+def test_maps_are_computed_once_whatever_the_thresholds(stand_ins):
     find("object", count=5)
     find("object", count=6, confidence=0.5, activation=1)
-    assert [model.images_seen for model in stand_in_maps] == [6, 6]
+    assert [model.images_seen for model in stand_ins] == [6, 6]
 
 
 def left_half(height=SIDE, width=SIDE):

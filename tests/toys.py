@@ -1,5 +1,6 @@
 """Small models whose answers are known, and data for them."""
 
+import math
 import pydoc
 from pathlib import Path
 
@@ -31,6 +32,19 @@ class Spot(nn.Module):
         weights = (-(y[:, None] ** 2 + x**2) * 6).exp()
         brightness = (images.mean(1) * weights).sum((1, 2)) / weights.sum()
         return 10 * torch.stack([brightness - self.threshold, self.threshold - brightness], dim=1)
+
+
+class Watched(nn.Module):
+    """Keeps every picture that it is shown. It turns to NaN after `healthy` of them."""
+
+    def __init__(self, model, healthy=math.inf):
+        super().__init__()
+        self.model, self.healthy, self.pictures, self.batches = model, healthy, [], []
+
+    def forward(self, images):
+        self.pictures += images.detach().clone()
+        self.batches.append(len(images))
+        return self.model(images) * (1 if len(self.pictures) <= self.healthy else math.nan)
 
 
 def attack_named(name, **options):

@@ -3,6 +3,7 @@
 attack:
   class_path: doodle
   init_args:
+    algorithm: paper
     curves: 3
     points: 4
     width: 3  # The paper's 1.5 px, read as diffvg's half width.

@@ -9,4 +9,6 @@ ATTACKS = {
     "nes": "lit_adv.attacks.nes.NES",
     "bandits": "lit_adv.attacks.bandits.Bandits",
     "square": "lit_adv.attacks.square.Square",
+    "adaptive": "lit_adv.attacks.adaptive.Adaptive",
+    "guided": "lit_adv.attacks.guided.Guided",
 }

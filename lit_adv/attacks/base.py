@@ -1,6 +1,8 @@
 """What every attack shares: screening the images, judging the outcome, and the Lightning hooks."""
 
+import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -16,7 +18,7 @@ from lit_adv.data.samples import Photo, Sample
 from lit_adv.errors import UserError
 from lit_adv.hardware import images_at_once
 from lit_adv.models.classifier import Classifier
-from lit_adv.runs.result import ALREADY_TARGET, MISCLASSIFIED, Result
+from lit_adv.runs.result import ALREADY_TARGET, EXAMPLE, MISCLASSIFIED, Result
 
 Model = Classifier | Callable[[Tensor], Any]
 _RANGE_SLACK = 1e-5  # Resizing overshoots [0, 1] by rounding errors.
@@ -24,13 +26,17 @@ _RANGE_SLACK = 1e-5  # Resizing overshoots [0, 1] by rounding errors.
 
 @dataclass(frozen=True)
 class Case:
-    """A correctly classified 8-bit `image` (3, H, W) on the model's device, and its clean `logits`."""
+    """A correctly classified 8-bit `image` (3, H, W) on the model's device, and its clean `logits`.
+
+    `examples` are other cases of its class, for an attack with `class_images`.
+    """
 
     id: str
     image: Tensor
     label: int
     logits: Tensor
     photo: Photo | None = None
+    examples: tuple["Case", ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,21 +57,37 @@ class Attack(LightningModule):
     A subclass implements `search`. Users call the attack, or `run` it, or `bind` it for a Trainer.
     """
 
+    class_images: int = 0  # The first so many cases of each class are not attacked, but become the others' examples.
+
     def __init__(self) -> None:
         super().__init__()
         self.model: Classifier | None = None
+        self._loaded: dict[str, Classifier] = {}
 
-    def search(self, model: Classifier, cases: Iterator[Case], seed: int) -> Iterator[Attempt]:
-        """An attempt for each case, in any order. Randomness comes from `seed` and the case's id alone."""
+    def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
+        """An attempt for each case, in any order. Randomness comes from `seed` and the case's id alone.
+
+        There is at least one case, all are of `size`, and `model` has answered already.
+        """
         raise NotImplementedError
 
     def inputs(self) -> dict[str, str]:
         """For each option that names files, a digest of them, so that a run notices when they change."""
         return {}
 
+    def load(self, source: str) -> Classifier:
+        """A second model that an option names, loaded once."""
+        if source not in self._loaded:
+            self._loaded[source] = Classifier.load(source)
+        return self._loaded[source]
+
     def goal(self, model: Classifier) -> Goal:
         """Asked for only after `model` has answered once, so its classes are known."""
         return Goal()
+
+    def others(self, model: Classifier, size: tuple[int, int]) -> list[Classifier]:
+        """Further models, with `model`'s classes. An image counts if all get it right, and a success fools them all."""
+        return []
 
     def forward(
         self, model: Model, images: Tensor, labels: Tensor | Sequence[int] | None = None, seed: int = 0
@@ -119,36 +141,55 @@ class Attack(LightningModule):
             return
         shape = _checked(first, first.image.shape).image.shape
         checked = (_checked(sample, shape) for sample in itertools.chain([first], samples))
-        model = model.accelerated(size_of(first.image))
-        at_once = images_at_once(model.device, size_of(first.image))
+        size = size_of(first.image)
+        model = model.accelerated(size)
+        others = functools.cache(lambda: self.others(model, size))
         skipped: list[Result] = []
-        for attempt in self.search(model, self._screen(model, checked, limit, at_once, skipped), seed):
-            yield from _drain(skipped)
-            logits = exact_logits(model, attempt.image[None])[0]
-            yield _result(attempt, logits, success=bool(self.goal(model).reached(logits, attempt.case.label)))
+        cases = self._screen(model, others, checked, limit, images_at_once(model.device, size), skipped)
+        if (first_case := next(cases, None)) is not None:
+            for attempt in self.search(model, itertools.chain([first_case], cases), size, seed):
+                yield from _drain(skipped)
+                logits = [exact_logits(each, attempt.image[None])[0] for each in (model, *others())]
+                success = all(self.goal(model).reached(each, attempt.case.label) for each in logits)
+                yield _result(attempt, logits[0], success)
         yield from _drain(skipped)
 
     def _screen(
-        self, model: Classifier, samples: Iterator[Sample], limit: int | None, at_once: int, skipped: list[Result]
+        self,
+        model: Classifier,
+        others: Callable[[], list[Classifier]],
+        samples: Iterator[Sample],
+        limit: int | None,
+        at_once: int,
+        skipped: list[Result],
     ) -> Iterator[Case]:
         """The samples that are worth attacking. The model sees no more of them than `limit` needs."""
         wanted = float("inf") if limit is None else limit
+        examples: dict[int, tuple[Case, ...]] = defaultdict(tuple)
         while batch := list(itertools.islice(samples, int(min(at_once, wanted)))):
             images = quantise(torch.stack([sample.image.detach() for sample in batch]).to(model.device).float())
-            for sample, image, logits in zip(batch, images, exact_logits(model, images), strict=True):
-                label = int(logits.argmax()) if sample.label is None else sample.label
+            scores = exact_logits(model, images)
+            predictions = torch.stack([scores.argmax(1), *(exact_logits(each, images).argmax(1) for each in others())])
+            for sample, image, logits, seen_as in zip(batch, images, scores, predictions.T.tolist(), strict=True):
+                label = seen_as[0] if sample.label is None else sample.label
                 if not 0 <= label < len(logits):
                     raise UserError(
                         f"Image {sample.id} has label {label}, but {model.name} has classes 0 to {len(logits) - 1}.\n"
                         "Use labels that are the model's class indices."
                     )
                 case = Case(sample.id, image.clone(), label, logits, sample.photo)
-                if label == logits.argmax() and label != self.goal(model).target:
+                if set(seen_as) != {label}:
+                    reason = MISCLASSIFIED
+                elif label == self.goal(model).target:
+                    reason = ALREADY_TARGET
+                elif len(examples[label]) < self.class_images:
+                    reason = EXAMPLE
+                    examples[label] += (case,)
+                else:
                     wanted -= 1
-                    yield case
+                    yield replace(case, examples=examples[label])
                     continue
                 # Any number of these can wait for the search's next result, so they keep no pictures.
-                reason = ALREADY_TARGET if label == logits.argmax() else MISCLASSIFIED
                 result = _result(Attempt(case, case.image, reason), logits, success=False)
                 skipped.append(replace(result, clean=torch.empty(0), adversarial=torch.empty(0)))
 

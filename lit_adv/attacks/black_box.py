@@ -1,9 +1,8 @@
 """The base of the attacks that see only a model's scores."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -13,7 +12,6 @@ from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.oracle import Oracle
 from lit_adv.attacks.pool import Pool
 from lit_adv.attacks.slots import Slots
-from lit_adv.data.images import size_of
 from lit_adv.errors import require_at_least, require_positive
 from lit_adv.hardware import images_at_once
 from lit_adv.models.classifier import Classifier
@@ -58,6 +56,10 @@ class BlackBox(Attack):
         require_positive(max_l2=self.max_l2)
         self.finder = RegionFinder(self.region, self.detector, self.saliency, self.confidence, self.activation)
 
+    def prepare(self, model: Classifier, size: tuple[int, int]) -> dict[str, Any]:
+        """Called before a run, with the target, which it must not ask anything. Returns fields for every result."""
+        return {}
+
     def begin(self, slots: Slots) -> None:
         """Adds the search's own state to new `slots`."""
 
@@ -75,12 +77,11 @@ class BlackBox(Attack):
     def goal(self, model: Classifier) -> Goal:
         return Goal(None if self.target is None else model.class_index(self.target))
 
-    def search(self, model: Classifier, cases: Iterator[Case], seed: int) -> Iterator[Attempt]:
-        if (first := next(cases, None)) is None:
-            return
-        size = self.batch_size or max(1, images_at_once(model.device, size_of(first.image)) // self.probes)
-        pool = Pool(self, Oracle(model, self.max_queries), self.goal(model), size, seed)
-        for outcome in pool.run(self.finder.attach(itertools.chain([first], cases), seed)):
+    def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
+        shared = self.prepare(model, size)
+        rows = self.batch_size or max(1, images_at_once(model.device, size) // self.probes)
+        pool = Pool(self, Oracle(model, self.max_queries), self.goal(model), rows, seed)
+        for outcome in pool.run(self.finder.attach(cases, seed)):
             case, region = outcome.case, outcome.region
             attacked = case.image + outcome.delta
             details = {
@@ -91,5 +92,6 @@ class BlackBox(Attack):
                 **distortion(case.image, attacked),
                 "region_rule": region.rule,
                 "region_area": float(region.mask.float().mean()),
+                **shared,
             }
             yield Attempt(case, attacked, outcome.stop_reason, details, mask=region.mask)

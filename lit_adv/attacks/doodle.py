@@ -1,221 +1,197 @@
 """Adversarial Doodles: Bézier strokes that fool a model even when they are drawn a little off."""
 
-import itertools
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import torch
+from PIL import ImageColor
 from torch import Tensor, nn
 
 from lit_adv.attacks.base import Attack, Attempt, Case
-from lit_adv.attacks.goal import Goal, log_confidence
-from lit_adv.attacks.robustness import measure_robustness
-from lit_adv.attacks.scoring import Precision, exact_logits, for_gradients, logits_of
+from lit_adv.attacks.doodling.critic import Critic
+from lit_adv.attacks.doodling.greedy import Greedy
+from lit_adv.attacks.doodling.measures import measure_chance, measure_robustness
+from lit_adv.attacks.doodling.outcome import Outcome
+from lit_adv.attacks.doodling.paper import Algorithm1
+from lit_adv.attacks.doodling.rounds import plan_round
+from lit_adv.attacks.goal import Goal
+from lit_adv.attacks.oracle import Oracle
+from lit_adv.attacks.scoring import Precision, for_gradients
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError, require_at_least, require_positive
 from lit_adv.hardware import images_at_once
+from lit_adv.models.aligned import Aligned
 from lit_adv.models.classifier import Classifier
-from lit_adv.seeding import generator_for
 from lit_adv.strokes.diffvg import load_diffvg, rasterise_with_diffvg
-from lit_adv.strokes.jitter import sample_jitter, transform
-from lit_adv.strokes.raster import Rasteriser, draw, rasterise
+from lit_adv.strokes.doodles import Pen
+from lit_adv.strokes.raster import rasterise
+from lit_adv.strokes.records import read_doodle, record_doodle
 from lit_adv.strokes.svg import to_svg
 
-_SHORTEST_START = 50  # Steps. A small budget is better spent on fewer starts than on shorter ones.
+_OWN_OPTIONS = {
+    "greedy": ("max_ink", "colour", "target", "also", "class_images", "gradients"),
+    "paper": ("starts", "steps", "draws", "area_weight"),
+}
+_MAX_INK = 0.05
+_CLOSING_QUERIES = 101  # The check of the saved picture, and the draws that measure its robustness.
 
 
-@dataclass
-class _Search:
-    """One image's progress over its starts. `loss` is that of `doodle`, which is (L, N, 2)."""
-
-    case: Case
-    doodle: Tensor | None = None
-    loss: float = math.inf
-    validated: bool = False
-    starts: int = 0
-
-
+@dataclass(eq=False, kw_only=True)
 class Doodle(Attack):
-    """The paper's Algorithm 1, on many images at once.
+    """Looks for the strokes of least ink that fool a model under random misalignment.
 
     Args:
-        curves: Bézier curves in a doodle (L).
+        algorithm: Our search, or the paper's Algorithm 1.
+        curves: The most Bézier curves in a doodle (L).
         points: Control points in a curve (N).
         width: The line's thickness in pixels.
-        max_passes: The budget for an image, over all its starts. A pass is one picture forward and backward
-            through the classifier, and forward alone is half.
-        starts: How many random starts an image may get. It gets the next only if none has passed validation.
-        steps: Steps in a start (N_itr). By default the starts share max_passes, with 50 or more each.
-        draws: Jittered copies in a step (B). A doodle passes validation when all of them fool the model.
+        max_passes: The budget for an image. A pass is one picture forward and backward through a classifier, and
+            forward alone is half.
         jitter: The strength of the jitter in the search. 1 is the reference, and 0 switches it off.
         lr: Adam's learning rate, in pixels.
-        area_weight: The weight of the ink in the loss, from the first success on (α).
+        max_ink: greedy: the greatest share of the image that a doodle may cover. By default 0.05.
+        colour: greedy: the pen's, as a name or as #rrggbb. any lets the search pick one for each curve.
+        target: greedy: the class to reach, by index or name. By default, any but the label.
+        also: greedy: further models that the same doodle must fool, named as for --model.
+        class_images: greedy: make one doodle for each class, on this many of its images, and score it on the rest.
+        gradients: greedy: false makes it a black-box attack, which sees only the scores of 8-bit pictures.
+        starts: paper: the most random starts. By default 3.
+        steps: paper: steps in a start (N_itr). By default 10,000.
+        draws: paper: jittered copies in a step (B). By default 10.
+        area_weight: paper: the weight of the ink, from the first success on (α). By default 1.
         rasteriser: Ours, or the paper's, which must be installed.
         precision: The classifier's during the search. auto is bfloat16 where the hardware has it, except for
             a user's own module. Success and robustness are always measured in float32.
         batch_size: Images searched at once. By default it suits the device.
     """
 
-    def __init__(
-        self,
-        curves: int = 3,
-        points: int = 4,
-        width: float = 3.0,
-        max_passes: int | None = 1000,
-        starts: int = 3,
-        steps: int | None = None,
-        draws: int = 4,
-        jitter: float = 1.0,
-        lr: float = 3.0,
-        area_weight: float = 1.0,
-        rasteriser: Literal["torch", "diffvg"] = "torch",
-        precision: Precision = "auto",
-        batch_size: int | None = None,
-    ) -> None:
+    algorithm: Literal["greedy", "paper"] = "greedy"
+    curves: int = 3
+    points: int = 4
+    width: float = 3.0
+    max_passes: int | None = 1000
+    jitter: float = 1.0
+    lr: float = 2.5
+    max_ink: float | None = None
+    colour: str = "black"
+    target: int | str | None = None
+    also: list[str] | None = None
+    class_images: int = 0
+    gradients: bool = True
+    starts: int | None = None
+    steps: int | None = None
+    draws: int | None = None
+    area_weight: float | None = None
+    rasteriser: Literal["torch", "diffvg"] = "torch"
+    precision: Precision = "auto"
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
         super().__init__()
-        require_at_least(1, curves=curves, starts=starts, steps=steps, draws=draws, batch_size=batch_size)
-        require_at_least(2, points=points)
-        require_at_least(0, jitter=jitter, area_weight=area_weight)
-        require_positive(width=width, lr=lr)
-        self.curves, self.points, self.width = curves, points, width
-        self.jitter, self.lr, self.area_weight = jitter, lr, area_weight
-        self.draws = draws if jitter else 1  # Without jitter, all draws would be one picture.
-        self.search_precision, self.batch_size = precision, batch_size
-        self.starts, self.schedule = starts, self._schedule(max_passes, starts, steps)
-        self.rasterise: Rasteriser = rasterise
-        if rasteriser == "diffvg":
+        require_at_least(1, curves=self.curves, batch_size=self.batch_size)
+        require_at_least(2, points=self.points)
+        require_at_least(0, jitter=self.jitter, class_images=self.class_images)
+        require_positive(width=self.width, lr=self.lr)
+        self.ink_bound = _MAX_INK if self.max_ink is None else self.max_ink
+        if not 0 < self.ink_bound <= 1:
+            raise UserError(f"max_ink is {self.max_ink}, but is a share of the image: 0.02 is 2%.")
+        self.rgb = _rgb(self.colour)
+        if self.rasteriser == "diffvg":
             load_diffvg()
-            self.rasterise = rasterise_with_diffvg
+        self.pen = Pen(
+            self.width, self.rgb is None, rasterise_with_diffvg if self.rasteriser == "diffvg" else rasterise
+        )
         # V, for each image of the batch being searched: (images, L, N, 2), as (x, y) in pixels.
-        self.control_points = nn.Parameter(torch.empty(0, curves, points, 2))
+        self.control_points = nn.Parameter(torch.empty(0, self.curves, self.points, 2))
 
-    def optimise(
-        self, model: Classifier, images: Tensor, labels: Tensor, initial: Tensor, jitters: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """One start of Algorithm 1. The numbers in the comments are its lines.
+        options = self._own_options()
+        if self.algorithm == "paper":
+            self.paper = Algorithm1(self, **options)
+        elif self.max_passes is None:
+            raise UserError("Without max_passes, the search would never give up on an image.\nSet one.")
+        else:
+            self.round = plan_round(self.max_passes, self.gradients, 1 + len(self.also or ()), self.class_images)
 
-        Args:
-            model: f.
-            images: X, (images, 3, H, W).
-            labels: s, (images,).
-            initial: V at first, (images, L, N, 2).
-            jitters: The draws t, (steps + 1, images, B, 2, 3).
+    def hold(self, control_points: Tensor) -> nn.Parameter:
+        """Makes a copy of `control_points` the module's parameter."""
+        self.control_points = nn.Parameter(control_points.clone())
+        return self.control_points
 
-        Returns:
-            V*, whether there is one, the doodle of least loss, and that loss.
-        """
-        size, steps = size_of(images), len(jitters) - 1
-        doodles = self.control_points = nn.Parameter(initial.clone())  # 4
-        optimiser = torch.optim.Adam([doodles], self.lr)
-        smallest, least_area = initial, images.new_full((len(images),), math.inf)  # 5
-        strongest, least_loss = initial, least_area
+    def inputs(self) -> dict[str, str]:
+        return {"also": ", ".join(self.load(name).identity() for name in self.also)} if self.also else {}
 
-        for step, maps in enumerate(jitters):  # 6
-            # One forward pass both validates the previous update and trains the next.
-            with torch.set_grad_enabled(step < steps):
-                jittered = transform(doodles[:, None], maps)  # 10, 18
-                coverage = self.rasterise(torch.cat([doodles[:, None], jittered], dim=1), size, self.width)
-                logits = logits_of(model, draw(images[:, None], coverage[:, 1:]))
-                loss = log_confidence(logits, labels[:, None]).mean(1)  # 11, 12
-                area = coverage[:, 0].mean((1, 2))
+    def others(self, model: Classifier, size: tuple[int, int]) -> list[Classifier]:
+        return [Aligned(self.load(name).to(model.device), model.classes).accelerated(size) for name in self.also or ()]
 
-            with torch.no_grad():
-                if step > 0:
-                    keep = Goal().reached(logits, labels[:, None]).all(1) & (area <= least_area)  # 17–22
-                    smallest = torch.where(keep.view(-1, 1, 1, 1), doodles, smallest)  # 24
-                    least_area = torch.where(keep, area, least_area)  # 25
-                strongest = torch.where((loss < least_loss).view(-1, 1, 1, 1), doodles, strongest)
-                least_loss = torch.fmin(loss, least_loss)
+    def goal(self, model: Classifier) -> Goal:
+        return Goal(None if self.target is None else model.class_index(self.target))
 
-            if step < steps:
-                loss = loss + self.area_weight * area * least_area.isfinite()  # 13, 14
-                # A sum keeps each image's gradient independent of the size of the batch.
-                doodles.grad = torch.autograd.grad(loss.sum(), doodles)[0].nan_to_num(0, 0, 0)
-                optimiser.step()  # 15
+    def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
+        models, at_once = [model, *self.others(model, size)], images_at_once(model.device, size)
+        fast = [for_gradients(each, size, self.precision) for each in models if self.gradients]
+        if self.algorithm == "paper":
+            outcomes = self.paper.run(
+                model, fast[0], cases, self.batch_size or max(1, at_once // self.paper.draws), seed
+            )
+        else:
+            if self.pen.dot > self.ink_bound * size[0] * size[1]:
+                raise UserError(
+                    f"One dot of width {self.width} is more ink than max_ink.\nRaise that, or thin the pen."
+                )
+            assert self.max_passes is not None
+            oracles = [Oracle(each, 1 + 2 * self.max_passes // len(models)) for each in models if not self.gradients]
+            critic = Critic(models, fast, oracles, self.goal(model), self.pen, self.jitter, at_once)
+            greedy = Greedy(self, critic, self.round, self.batch_size or max(1, at_once // 2 // len(models)), seed)
+            outcomes = _by_class(greedy.run, cases) if self.class_images else greedy.run(cases)
+        for outcome in outcomes:
+            yield self._finish(models, outcome, seed)
 
-        return smallest, least_area.isfinite(), strongest, least_loss  # 26
-
-    def search(self, model: Classifier, cases: Iterator[Case], seed: int) -> Iterator[Attempt]:
-        if (first := next(cases, None)) is None:
-            return
-        size = size_of(first.image)
-        fast = for_gradients(model, size, self.search_precision)
-        batch_size = self.batch_size or max(1, images_at_once(model.device, size) // self.draws)
-
-        def after_start(searches: Iterator[_Search], start: int) -> Iterator[_Search]:
-            """Lets the solved through, and gathers the rest into full batches."""
-            batch = []
-            for search in searches:
-                if search.validated:
-                    yield search
-                    continue
-                batch.append(search)
-                if len(batch) == batch_size:
-                    yield from self._start(model, fast, batch, start, seed)
-                    batch = []
-            if batch:
-                yield from self._start(model, fast, batch, start, seed)
-
-        searches: Iterator[_Search] = map(_Search, itertools.chain([first], cases))
-        for start in range(len(self.schedule)):
-            searches = after_start(searches, start)
-        for search in searches:
-            yield self._finish(model, search, seed)
-
-    def _start(self, model: Classifier, fast: Classifier, batch: list[_Search], start: int, seed: int) -> list[_Search]:
-        images = torch.stack([search.case.image for search in batch])
-        labels = torch.tensor([search.case.label for search in batch], device=images.device)
-        size, count = size_of(images), (self.schedule[start] + 1) * self.draws
-        generators = [generator_for(seed, search.case.id, "start", start) for search in batch]
-        initial = torch.stack([torch.rand(self.curves, self.points, 2, generator=g) for g in generators])
-        initial = (initial * torch.tensor(size[::-1])).to(images.device)
-        maps = [sample_jitter(count, size, g, self.jitter).view(-1, self.draws, 2, 3) for g in generators]
-        jitters = torch.stack(maps, dim=1).to(images.device)
-
-        smallest, validated, strongest, losses = self.optimise(fast, images, labels, initial, jitters)
-
-        # The smallest doodle can sit so near the boundary that it fails unjittered, in 8 bits and float32.
-        pictures = draw(images, self.rasterise(smallest, size, self.width))
-        holds = validated & Goal().reached(exact_logits(model, pictures), labels)
-        for row, search in enumerate(batch):
-            search.starts, search.validated = start + 1, bool(validated[row])
-            if search.validated or search.doodle is None or losses[row] < search.loss:
-                search.doodle, search.loss = (smallest if holds[row] else strongest)[row], float(losses[row])
-        return batch
-
-    def _finish(self, model: Classifier, search: _Search, seed: int) -> Attempt:
-        case, doodle, size = search.case, search.doodle, size_of(search.case.image)
-        assert doodle is not None
-        coverage = self.rasterise(doodle, size, self.width)
-        details = {
-            "control_points": doodle.tolist(),
-            "width": self.width,
-            "area": float(coverage.mean()),
-            "robustness": measure_robustness(model, case, doodle, self.width, seed),
-            "validated": search.validated,
-            "passes": sum(map(self._cost, self.schedule[: search.starts])),
-            "starts": search.starts,
+    def _finish(self, models: list[Classifier], outcome: Outcome, seed: int) -> Attempt:
+        case, goal, size = outcome.case, self.goal(models[0]), size_of(outcome.case.image)
+        details = record_doodle(outcome.doodle, self.width)
+        doodle, _ = read_doodle(details, case.image.device)  # What is measured is what is recorded.
+        details |= {
+            "area": float(self.pen.coverage(doodle, size).mean()),
+            "robustness": measure_robustness(models, goal, case, doodle, self.pen, seed),
+            "validated": outcome.validated,
+            "passes": outcome.passes,
+            "starts": outcome.starts,
+            "target": goal.target,
         }
-        reason = "validated" if search.validated else "starts" if search.starts == self.starts else "budget"
-        return Attempt(case, draw(case.image, coverage), reason, details, to_svg(doodle, size, self.width))
+        if self.class_images:
+            details["chance"] = measure_chance(models, goal, case, doodle, self.pen, seed)
+        elif outcome.queries is not None:
+            details |= {"queries": outcome.queries, "overhead_queries": _CLOSING_QUERIES}
+        svg = to_svg(doodle.control_points, size, self.width, details["colours"])
+        return Attempt(case, self.pen.draw(case.image, doodle), outcome.stop_reason, details, svg)
 
-    def _cost(self, steps: int) -> float:
-        """The passes in a start: its steps, the validation of the last one, and the float32 check."""
-        return steps * self.draws + self.draws / 2 + 0.5
+    def _own_options(self) -> dict[str, Any]:
+        """Those that are set, of the chosen algorithm. One of the other's would have no effect, so it is refused."""
+        if self.algorithm not in _OWN_OPTIONS:
+            raise UserError(f"algorithm is {self.algorithm}, but must be {' or '.join(_OWN_OPTIONS)}.")
+        options = {}
+        for algorithm, names in _OWN_OPTIONS.items():
+            for name in (name for name in names if getattr(self, name) != getattr(Doodle, name)):
+                if algorithm != self.algorithm:
+                    raise UserError(f"{name} is an option of algorithm {algorithm}.\nChoose that, or leave it out.")
+                options[name] = getattr(self, name)
+        return options
 
-    def _schedule(self, max_passes: int | None, starts: int, steps: int | None) -> list[int]:
-        """The steps of each start that the budget pays for."""
-        if max_passes is None:
-            if steps is None:
-                raise UserError("The search would never end.\nSet max_passes, steps or both.")
-            return [steps] * starts
-        require_at_least(math.ceil(self._cost(1)), max_passes=max_passes)
 
-        def affordable(passes: float) -> int:
-            return int((passes - self._cost(0)) // self.draws)
+def _by_class(search: Callable[[Iterator[Case]], Iterator[Outcome]], cases: Iterator[Case]) -> Iterator[Outcome]:
+    """Gives each case its class's doodle, which depends on the class's examples alone."""
+    found: dict[int, Outcome] = {}
+    for case in cases:
+        if case.label not in found:
+            [found[case.label]] = search(iter([replace(case.examples[0], examples=case.examples)]))
+        yield replace(found[case.label], case=case)
 
-        steps = steps or max(_SHORTEST_START, affordable(max_passes / starts))
-        lengths = [min(steps, affordable(max_passes - start * self._cost(steps))) for start in range(starts)]
-        return [length for length in lengths if length > 0]
+
+def _rgb(colour: str) -> tuple[float, ...] | None:
+    try:
+        return None if colour == "any" else tuple(level / 255 for level in ImageColor.getrgb(colour)[:3])
+    except ValueError as error:
+        raise UserError(
+            f"There is no colour {colour}.\nGive a name such as red, a code as '#rrggbb', or any."
+        ) from error

@@ -1,5 +1,7 @@
 """The only way from a black-box search to its target."""
 
+from collections import Counter
+
 import torch
 from torch import Tensor
 
@@ -27,7 +29,7 @@ class Oracle:
     def ask(self, accounts: list[int], pictures: Tensor) -> Tensor:
         """The logits (accounts, k, classes) of `pictures` (accounts, k, 3, H, W)."""
         each = pictures.shape[1]
-        if any(self.left(account) < each for account in accounts):
+        if any(self.left(account) < each * rows for account, rows in Counter(accounts).items()):
             raise RuntimeError(f"A search tried to go over its budget of {self.budget} queries.")
         for account in accounts:
             self.queries[account] += each

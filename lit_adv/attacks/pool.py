@@ -79,6 +79,7 @@ class Pool:
             high=(1 - image) * mask,
             delta=torch.zeros_like(image),
             loss=self.goal.loss(case.logits[None], label, self.search.soft_loss),
+            logits=case.logits[None],
             least_margin=image.new_full((1,), -_SAFE_MARGIN),
             exhausted=torch.zeros_like(label, dtype=torch.bool),
         )
@@ -99,6 +100,7 @@ class Pool:
         slots.least_margin = torch.minimum(margin, slots.least_margin)
         confirmed = {row: self._confirm(slots, row, deltas[row, best[row]]) for row in winners}
 
+        slots.logits = logits[:, -1]
         self.search.update(slots, deltas, losses)
         return {row: (delta, "fooled") for row, delta in confirmed.items() if delta is not None}
 

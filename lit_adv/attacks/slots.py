@@ -1,4 +1,4 @@
-"""The state of the images that a black-box search is working on."""
+"""The state of the images that a search is working on."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from lit_adv.strokes.doodles import Doodles
+
+Rows = Tensor | Doodles | list[Any]
+
 
 class Slots:
     """Attributes with a row for each image: tensors, or lists for what is not one. A search adds its own.
+
+    All have `image`, `label` and `generator`. The rest is what the black-box pool starts with.
 
     Attributes:
         image: The clean images (rows, 3, H, W).
@@ -18,6 +24,7 @@ class Slots:
         high: The greatest.
         delta: The search's current perturbation (rows, 3, H, W), at first zero.
         loss: Its loss (rows,), at first the clean image's.
+        logits: The target's answer (rows, classes) to the latest query.
         exhausted: Set by a search that has nothing left to try (rows,).
         generator: Each image's own random stream.
     """
@@ -25,7 +32,7 @@ class Slots:
     delta: Tensor
     loss: Tensor
 
-    def __init__(self, **rows: Tensor | list[Any]) -> None:
+    def __init__(self, **rows: Rows) -> None:
         vars(self).update(rows)
 
     if TYPE_CHECKING:
@@ -58,14 +65,16 @@ class Slots:
         return better
 
     def take(self, rows: list[int]) -> "Slots":
-        def taken(values: Tensor | list[Any]) -> Tensor | list[Any]:
-            return values[rows] if isinstance(values, Tensor) else [values[row] for row in rows]
+        def taken(values: Rows) -> Rows:
+            return [values[row] for row in rows] if isinstance(values, list) else values[rows]
 
         return Slots(**{name: taken(values) for name, values in vars(self).items()})
 
     @staticmethod
     def join(parts: Sequence["Slots"]) -> "Slots":
-        def joined(values: list[Any]) -> Tensor | list[Any]:
-            return torch.cat(values) if isinstance(values[0], Tensor) else [row for part in values for row in part]
+        def joined(values: list[Any]) -> Rows:
+            if isinstance(values[0], list):
+                return [row for part in values for row in part]
+            return torch.cat(values) if isinstance(values[0], Tensor) else Doodles.cat(values)
 
         return Slots(**{name: joined([getattr(part, name) for part in parts]) for name in vars(parts[0])})

@@ -1,7 +1,6 @@
 """`lit-adv attack`."""
 
 import inspect
-import itertools
 import pydoc
 import re
 import sys
@@ -96,8 +95,7 @@ def main(arguments: list[str]) -> None:
 
     with run.writing(command.config_text(), settings):
         before = run.update_summary(seen_in_training=len(found) - len(files))
-        done = {record["id"] for record in itertools.chain(run.results(), run.skipped())}
-        if done:
+        if done := run.done():
             print(f"Resuming {run.path}, which has {len(done)} images done.", file=sys.stderr)
         todo = [file for file in files if file.id not in done]
         limit = None if data.limit is None else data.limit - before["attacked"]
@@ -121,13 +119,12 @@ def _settings(config: Namespace, attack: Attack, model: Classifier, files: list[
     """All that the results depend on. The model and the images may move, but not change."""
     options = {f"attack.{key}": value for key, value in config.attack.get("init_args", {}).items()}
     options.pop("attack.batch_size", None)
-    name = "a local copy" if Path(config.model).expanduser().exists() else config.model
     listing = stable_hash([(file.id, file.class_name, file.path.stat().st_size) for file in files])
     return {
         "attack": config.attack.class_path,
         **options,
         **{f"attack.{key}": value for key, value in attack.inputs().items()},
-        "model": f"{name} (contents {model.fingerprint()})",
+        "model": model.identity(),
         **{f"data.{key}": value for key, value in config.data.items()},
         "data.root": f"{len(files)} images (listing {listing:016x})",
         "data.labels": bool(config.data.labels),

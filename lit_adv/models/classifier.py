@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from lit_adv.errors import UserError, gist
 from lit_adv.models.acceleration import frozen_copy
 from lit_adv.models.labels import imagenet_classes, infer_classes, match_labels
 from lit_adv.models.normalise import Normalise
+from lit_adv.models.onnx import OnnxNetwork
 from lit_adv.models.sources import Training, load_parts
 
 
@@ -77,6 +79,13 @@ class Classifier(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.normalise.mean.device
+
+    @property
+    def own_size(self) -> tuple[int, int] | None:
+        """The size of input that the model is known to want. A function does not say."""
+        if isinstance(self.network, OnnxNetwork):
+            return self.network.size
+        return None if self.opaque else self.preprocessing.size
 
     @property
     def knows_classes(self) -> bool:
@@ -172,12 +181,13 @@ class Classifier(nn.Module):
             for layer in training:
                 layer.training = True
 
-    def fingerprint(self) -> str:
-        """Changes when any weight does."""
+    def identity(self) -> str:
+        """Changes when any weight does, but not when the model's file moves."""
         digest = hashlib.sha256(self._file.encode())
         for tensor in _tensors(self.state_dict().values()):
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()[:12]
+        name = "a local copy" if Path(self.name).expanduser().exists() else self.name
+        return f"{name} (contents {digest.hexdigest()[:12]})"
 
 
 def _tensors(state: Iterable[Any]) -> Iterator[Tensor]:

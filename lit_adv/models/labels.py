@@ -51,6 +51,22 @@ def match_labels(folders: list[str], classes: list[str] | None, model: str, cure
     return {folder: min(indices) for folder, indices in found.items()}
 
 
+def find_classes(names: list[str], classes: list[str]) -> list[int | None]:
+    """Where each of one model's `names` is among another's `classes`. Bare numbers match by position.
+
+    >>> find_classes(["sea_horse", "ant", "yak"], ["Ant", "sea horse"])
+    [1, 0, None]
+    """
+    numbers = [str(index) for index in range(len(names))]
+    if len(names) == len(classes) and (names == classes or numbers in (names, classes)):
+        return list(range(len(names)))
+    if _is_imagenet(names) and _is_imagenet(classes):
+        return list(range(len(names)))
+    indices = {_plain(name): index for index, name in enumerate(classes)}
+    indices |= {name: index for index, name in enumerate(classes)}
+    return [indices.get(name, indices.get(_plain(name))) for name in names]
+
+
 def _plain(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("-", " ")
 

@@ -37,7 +37,7 @@ def _pair(folder: Path, record: Record, classes: list[str] | None) -> Image.Imag
     outcome = "fooled" if record["success"] else "not fooled"
     if "robustness" in record:
         outcome += f", robustness {record['robustness']:.2f}, ink {record['area']:.1%}"
-    if "queries" in record:
+    if "l2" in record:
         outcome += f", {record['queries']:,} queries, L2 {record['l2']:.2f}"
     colour = "#b3261e" if record["success"] else "black"
     halves = [

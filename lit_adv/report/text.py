@@ -17,7 +17,9 @@ def describe(summary: dict[str, Any]) -> str:
         rows.append(("Robustly", f"{share(summary['robust_successes'])}, in {ROBUST:.0%} of fresh draws or more"))
         if summary["successes"]:
             rows.append(("Ink", f"{summary['mean_area']:.1%} of the image, over the successes"))
-        rows.append(("Passes", f"{summary['mean_passes']:,.0f} an image"))
+        rows.append(("Passes", f"{summary['mean_passes']:,.0f} a doodle"))
+    if "mean_chance" in summary:
+        rows.append(("Chance", f"{summary['mean_chance']:.0%} for random doodles of the same ink"))
     if "region_rules" in summary:
         rows.append(("Queries", f"{_centres(summary, 'queries', ',.0f')}, with failures at the budget"))
         if summary["successes"]:
@@ -30,6 +32,7 @@ def describe(summary: dict[str, Any]) -> str:
         rows.append(("Regions", "; ".join(f"{count} {rule}" for rule, count in summary["region_rules"].items())))
     left_out = {
         "already_target": "of the target class",
+        "examples": "that the classes' doodles were made on",
         "misclassified": f"misclassified already (see {SKIPPED})",
         "unreadable": f"unreadable (see {SKIPPED})",
         "seen_in_training": "seen in training (--data.include_seen true attacks them)",

@@ -1,5 +1,6 @@
 """The run folder: writing it an image at a time, resuming it and reading it."""
 
+import itertools
 import json
 import os
 import re
@@ -15,7 +16,7 @@ from lit_adv.data.images import to_picture
 from lit_adv.errors import UserError
 from lit_adv.files import CONFIG, replacing, write_text
 from lit_adv.runs.ownership import claim, require_same_settings
-from lit_adv.runs.result import Result
+from lit_adv.runs.result import EXAMPLE, Result
 from lit_adv.runs.summary import UNREADABLE, Record, summarise
 from lit_adv.seeding import stable_hash
 
@@ -34,13 +35,18 @@ class RunFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        self._examples: set[str] = set()  # Those on record already: a resumed run goes through them again.
 
     def results(self) -> Iterator[Record]:
         return self._read(RESULTS)
 
     def skipped(self) -> Iterator[Record]:
-        """The images that were not attacked: misclassified and unreadable ones."""
+        """The images that were not attacked: misclassified and unreadable ones, among others."""
         return self._read(SKIPPED)
+
+    def done(self) -> set[str]:
+        """The images that a resumed run need not see again."""
+        return {record["id"] for record in itertools.chain(self.results(), self.skipped())} - self._examples
 
     def summary(self) -> dict[str, Any]:
         path = self.path / SUMMARY
@@ -62,6 +68,7 @@ class RunFolder:
             write_text(self.path / SUMMARY, json.dumps({"format": RUN_FORMAT, "settings": settings}))
             for name in (RESULTS, SKIPPED):
                 self._drop_torn_line(name)
+            self._examples = {record["id"] for record in self.skipped() if record["stop_reason"] == EXAMPLE}
             self.update_summary(finished=False)
             yield
 
@@ -69,7 +76,8 @@ class RunFolder:
         record = {field.name: getattr(result, field.name) for field in fields(result) if field.repr}
         record |= record.pop("details")
         if not result.attacked:
-            self._append(SKIPPED, record)
+            if result.id not in self._examples:
+                self._append(SKIPPED, record)
             return
         stem = file_stem(result.id)
         for kind in _PICTURES:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-MISCLASSIFIED, ALREADY_TARGET = "misclassified", "already_target"
+MISCLASSIFIED, ALREADY_TARGET, EXAMPLE = "misclassified", "already_target", "example"
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Result:
         label: The true class, or the clean prediction if none was given.
         prediction: The class that the model gives `adversarial`, in float32.
         success: Whether that meets the goal. Never so for an image that was not attacked.
-        stop_reason: Why the search ended, or why there was none: "misclassified" or "already_target".
+        stop_reason: Why the search ended, or why there was none: "misclassified", "already_target" or "example".
         clean_confidence: The probability of the predicted class for `clean`.
         confidence: The same for `adversarial`.
         clean: The input (3, H, W) in [0, 1], on 8-bit levels. `Attack.run` leaves both pictures empty
@@ -42,4 +42,4 @@ class Result:
 
     @property
     def attacked(self) -> bool:
-        return self.stop_reason not in (MISCLASSIFIED, ALREADY_TARGET)
+        return self.stop_reason not in (MISCLASSIFIED, ALREADY_TARGET, EXAMPLE)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from lit_adv.runs.result import ALREADY_TARGET, MISCLASSIFIED
+from lit_adv.runs.result import ALREADY_TARGET, EXAMPLE, MISCLASSIFIED
 
 Record = dict[str, Any]
 UNREADABLE = "unreadable"
@@ -23,6 +23,7 @@ def summarise(results: Iterable[Record], skipped: Iterable[Record]) -> dict[str,
         "success_rate": _mean(row["success"] for row in rows),
         "misclassified": reasons.count(MISCLASSIFIED),
         "already_target": reasons.count(ALREADY_TARGET),
+        "examples": reasons.count(EXAMPLE),
         "unreadable": reasons.count(UNREADABLE),
     }
     if rows and "robustness" in rows[0]:
@@ -33,7 +34,9 @@ def summarise(results: Iterable[Record], skipped: Iterable[Record]) -> dict[str,
             "mean_area": _mean(row["area"] for row in wins),
             "mean_passes": _mean(row["passes"] for row in rows),
         }
-    if rows and "queries" in rows[0]:
+    if rows and "chance" in rows[0]:
+        summary["mean_chance"] = _mean(row["chance"] for row in rows)
+    if rows and "l2" in rows[0]:
         summary["region_rules"] = dict(Counter(row["region_rule"] for row in rows).most_common())
         figures = {
             "queries": [charged_queries(row) for row in rows],

@@ -16,13 +16,18 @@ def sample_jitter(count: int, size: tuple[int, int], generator: torch.Generator,
     An `amount` of 1 is the reference jitter: uniform rotation of ±3° and scale of 0.95–1.05 about the
     centre, and a shift of ±4 px in 224. 0 gives the identity.
     """
-    noise = amount * (2 * torch.rand(count, 4, generator=generator) - 1)
-    angle, scale = _ROTATION * noise[:, 0], 1 + _SCALE * noise[:, 1]
+    return jitter_from(torch.rand(count, 4, generator=generator), size, amount)
+
+
+def jitter_from(uniform: Tensor, size: tuple[int, int], amount: float = 1) -> Tensor:
+    """The same maps (..., 2, 3), from `uniform` numbers (..., 4) in [0, 1]."""
+    noise = amount * (2 * uniform - 1)
+    angle, scale = _ROTATION * noise[..., 0], 1 + _SCALE * noise[..., 1]
     cos, sin = scale * angle.cos(), scale * angle.sin()
-    linear = torch.stack([cos, -sin, sin, cos], dim=1).view(count, 2, 2)
-    extent = torch.tensor([size[1], size[0]])
+    linear = torch.stack([cos, -sin, sin, cos], dim=-1).unflatten(-1, (2, 2))
+    extent = uniform.new_tensor(size[::-1])
     centre = extent / 2
-    offset = centre - (linear * centre).sum(-1) + _SHIFT * extent * noise[:, 2:]
+    offset = centre - (linear * centre).sum(-1) + _SHIFT * extent * noise[..., 2:]
     return torch.cat([linear, offset.unsqueeze(-1)], dim=-1)
 
 

@@ -40,9 +40,10 @@ def rasterise(control_points: Tensor, size: tuple[int, int], width: float = 3.0)
     return canvas.scatter_(0, pixels, _coverage(distance, radius)).view(*batch, *size)
 
 
-def draw(images: Tensor, coverage: Tensor) -> Tensor:
-    """Black ink of `coverage` (..., H, W) on `images` (..., 3, H, W): the paper's equation 2."""
-    return images * (1 - coverage.unsqueeze(-3))
+def draw(images: Tensor, coverage: Tensor, colour: Tensor | None = None) -> Tensor:
+    """Ink of `coverage` (..., H, W) on `images` (..., 3, H, W): the paper's equation 2, or in a `colour` (..., 3)."""
+    ink = images.new_zeros(()) if colour is None else colour[..., None, None]
+    return images.lerp(ink, coverage.unsqueeze(-3))
 
 
 def _coverage(distance: Tensor, radius: float) -> Tensor:

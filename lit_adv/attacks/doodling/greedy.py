@@ -1,0 +1,172 @@
+"""The default doodle search.
+
+It has Algorithm 1's two phases: fool the model under jitter, then shed ink. Gradients only polish a curve where it
+is, so each round first tries other curves with forward passes alone.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu
+
+from lit_adv.attacks.base import Case
+from lit_adv.attacks.doodling.critic import Critic
+from lit_adv.attacks.doodling.outcome import Outcome
+from lit_adv.attacks.doodling.rounds import FINAL_DRAWS, LOOK, Round
+from lit_adv.attacks.slots import Slots
+from lit_adv.data.images import size_of
+from lit_adv.seeding import generator_for
+from lit_adv.strokes.doodles import Doodles
+from lit_adv.strokes.mutation import mutate
+from lit_adv.strokes.sampling import random_doodles
+
+if TYPE_CHECKING:
+    from lit_adv.attacks.doodle import Doodle
+
+# Standard deviations of the margin under jitter, by which its mean is to lie below 0: the aim, and the pass mark.
+_AIM, _PASS_MARK = 2.0, 1.5
+_SURPLUS = 0.1  # The worth of margin beyond the aim, against that of margin short of it.
+# What ink costs, in clean margins: all of max_ink in the first phase, and the best doodle's in the second.
+_FIRST_PRICE, _SECOND_PRICE = 0.08, 0.5
+_SHRINK = 0.9  # In the second phase, a doodle has at most this share of the best one's ink.
+_PROGRESS = 0.05  # Of the clean margin.
+_PATIENCE = 5  # Rounds without progress, after which the first phase starts afresh and the second ends.
+_COOLING, _SECOND_PACE = 0.35, 0.5  # The learning rate at the end of a round, and in the second phase.
+_COLOUR_LR = 0.1
+
+
+@dataclass(frozen=True)
+class Greedy:
+    """All rows go through a round together, and a finished image's place goes to the next between rounds."""
+
+    attack: "Doodle"
+    critic: Critic
+    round: Round
+    batch_size: int
+    seed: int
+
+    def run(self, cases: Iterator[Case]) -> Iterator[Outcome]:
+        parts: list[Slots] = []
+        while parts := parts + list(map(self._admit, itertools.islice(cases, self.batch_size - sum(map(len, parts))))):
+            slots = Slots.join(parts)
+            with torch.no_grad():
+                for _ in range(self.round.choices):
+                    self._choose(slots)
+                self._descend(slots)
+                self._validate(slots)
+            converged = (slots.solved & (slots.stale >= _PATIENCE)).tolist()
+            spent = (slots.passes + self.round.cost > self.attack.max_passes).tolist()
+            going_on = [row for row in range(len(slots)) if not (converged[row] or spent[row])]
+            for row in sorted(set(range(len(slots))) - set(going_on)):
+                counts = bool(slots.solved[row]), float(slots.passes[row]), int(slots.starts[row])
+                reason = "converged" if converged[row] else "budget"
+                yield Outcome(slots.case[row], slots.best[row], *counts, reason, self.critic.close(slots.case[row]))
+            parts = [slots.take(going_on)] if going_on else []
+
+    def _admit(self, case: Case) -> Slots:
+        shown = case.examples or (case,)
+        label, zero = torch.tensor([case.label], device=case.image.device), case.image.new_zeros(1)
+        clean = self.critic.goal.loss(torch.stack([each.logits for each in shown]), label, soft=False)
+        slots = Slots(
+            case=[case],
+            generator=[generator_for(self.seed, case.id, "search", device=label.device)],
+            image=torch.stack([each.image for each in shown])[None],
+            label=label,
+            clean=clean.nan_to_num(posinf=1).mean(0, keepdim=True),
+            noise=zero,  # The margin's standard deviation under jitter.
+            solved=zero.bool(),  # Whether the row is in the second phase.
+            fresh=~zero.bool(),  # Whether it needs a new start.
+            least_ink=zero + math.inf,
+            least_loss=zero + math.inf,
+            loss_to_beat=zero + math.inf,  # In this start.
+            stale=zero,
+            starts=zero,
+            passes=zero,
+        )
+        slots.doodle = slots.best = self._random(slots, 1)[:, 0]
+        self.critic.open(case)
+        return slots
+
+    def _choose(self, slots: Slots) -> None:
+        """Screens new starts, or changes to one curve, with one draw. The best few get more."""
+        count, rows = self.round.candidates, torch.arange(len(slots), device=slots.label.device)
+        changed = mutate(slots.doodle, slots.solved, slots.rand, count - 2, size_of(slots.image))
+        kept = [slots.doodle[:, None], slots.best.where(slots.solved, slots.doodle)[:, None]]
+        candidates = self._allowed(
+            slots, self._random(slots, count).where(slots.fresh, Doodles.cat([*kept, changed], 1))
+        )
+
+        losses = self._loss(slots, candidates, draws=1)
+        rivals = losses[:, 1:].topk(self.round.finalists - 1, largest=False).indices + 1
+        finalists = torch.cat([torch.zeros_like(rivals[:, :1]), rivals], dim=1)  # The current doodle is always one.
+        final = self._loss(slots, candidates[rows[:, None], finalists], FINAL_DRAWS)
+        winner = (losses.gather(1, finalists) + FINAL_DRAWS * final).argmin(1)
+        slots.doodle = candidates[rows, finalists[rows, winner]]
+        slots.starts, slots.fresh = slots.starts + slots.fresh, torch.zeros_like(slots.fresh)
+
+    def _descend(self, slots: Slots) -> None:
+        """Adam, with one draw a step. It starts anew in each round, as the curves may be others."""
+        points, colours = self.attack.hold(slots.doodle.control_points), slots.doodle.colours.clone().requires_grad_()
+        optimiser = torch.optim.Adam([{"params": [points]}, {"params": [colours]}], betas=(0.8, 0.99))
+        pace = torch.where(slots.solved, _SECOND_PACE, 1.0).view(-1, 1, 1, 1)
+        for step in range(self.round.steps):
+            with torch.enable_grad():
+                loss = self._loss(slots, Doodles(points, colours, slots.doodle.drawn)[:, None], draws=1)
+                gradients = torch.autograd.grad(loss.sum(), [points, colours])
+            points.grad, colours.grad = (gradient.nan_to_num(0, 0, 0) for gradient in gradients)
+            for group, lr in zip(optimiser.param_groups, (self.attack.lr, _COLOUR_LR), strict=True):
+                group["lr"] = lr * _COOLING ** (step / self.round.steps)
+            optimiser.step()
+            moved = Doodles(slots.doodle.control_points.lerp(points, pace), colours, slots.doodle.drawn)
+            slots.doodle = self._allowed(slots, moved)
+            points.copy_(slots.doodle.control_points)
+            colours.copy_(slots.doodle.colours)
+
+    def _validate(self, slots: Slots) -> None:
+        """Glances at every doodle, looks closely at those that seem to work, and keeps the best."""
+        margins = self.critic.margins(slots, slots.doodle[:, None], self.round.glance)[:, 0]
+        spread = margins.std(1).nan_to_num(0, 0, 0)
+        slots.noise = torch.where(slots.noise > 0, slots.noise.lerp(spread, 0.4), spread)
+        loss = margins.mean(1) + slots.noise
+        passed = loss < 0
+        if rows := passed.nonzero().flatten().tolist():
+            some = slots.take(rows)
+            margins = torch.cat([margins[rows], self.critic.margins(some, some.doodle[:, None], LOOK)[:, 0]], dim=1)
+            robust = margins.mean(1) + _PASS_MARK * margins.std(1) < 0
+            passed[rows] = robust & (self.critic.exact_margins(some, some.doodle) < 0)
+            slots.passes[rows] = some.passes
+
+        ink = self.critic.pen.ink(slots.doodle, size_of(slots.image))
+        smaller = passed & (ink < slots.least_ink)
+        slots.best = slots.doodle.where(smaller | (~slots.solved & (loss <= slots.least_loss)), slots.best)
+        slots.least_ink, slots.least_loss = torch.where(smaller, ink, slots.least_ink), loss.fmin(slots.least_loss)
+        slots.solved = slots.solved | passed
+
+        progress = smaller | (~slots.solved & (loss < slots.loss_to_beat))
+        slots.stale = torch.where(progress, 0, slots.stale + 1)
+        slots.loss_to_beat = torch.where(progress, loss - _PROGRESS * slots.clean, slots.loss_to_beat)
+        slots.fresh = ~slots.solved & (slots.stale >= _PATIENCE) & (slots.loss_to_beat > 0)
+        slots.loss_to_beat = slots.loss_to_beat.masked_fill(slots.fresh, math.inf)
+
+    def _loss(self, slots: Slots, doodles: Doodles, draws: int) -> Tensor:
+        """(rows, k): the share of the way that is left to a safe margin, plus the price of the ink."""
+        safety = (_AIM * slots.noise).view(-1, 1, 1)
+        left = leaky_relu(self.critic.margins(slots, doodles, draws) + safety, _SURPLUS)
+        price = torch.where(slots.solved, _SECOND_PRICE / slots.least_ink, _FIRST_PRICE / self.attack.ink_bound)
+        ink = self.critic.pen.ink(doodles, size_of(slots.image))
+        return (left / (slots.clean.view(-1, 1, 1) + safety + 1e-6)).mean(2) + price[:, None] * ink
+
+    def _random(self, slots: Slots, count: int) -> Doodles:
+        return random_doodles(slots.rand, count, self.attack.curves, self.attack.points, size_of(slots.image))
+
+    def _allowed(self, slots: Slots, doodles: Doodles) -> Doodles:
+        """`doodles` (rows, ...) in the pen's colour, on the canvas, and within the ink."""
+        if self.attack.rgb is not None:
+            doodles = replace(doodles, colours=doodles.colours.new_tensor(self.attack.rgb).expand_as(doodles.colours))
+        bound = (_SHRINK * slots.least_ink).clamp(max=self.attack.ink_bound)
+        return self.critic.pen.within(doodles, size_of(slots.image), bound.view(-1, *[1] * (doodles.drawn.ndim - 2)))

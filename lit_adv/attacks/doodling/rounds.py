@@ -1,0 +1,40 @@
+"""How the default search spends its passes."""
+
+import math
+from dataclasses import dataclass
+
+from lit_adv.errors import UserError
+
+FINAL_DRAWS, LOOK = 2, 12  # Draws for a finalist, and for a doodle that looks robust at a glance.
+
+
+@dataclass(frozen=True)
+class Round:
+    """`choices` among `candidates` and their `finalists`, then gradient `steps`, then a `glance` of so many draws."""
+
+    choices: int
+    candidates: int
+    finalists: int
+    steps: int
+    glance: int
+    models: int
+
+    @property
+    def cost(self) -> float:
+        """The most passes that it can take."""
+        forward = self.choices * (self.candidates + self.finalists * FINAL_DRAWS) + self.glance + LOOK + 1
+        return self.models * (forward / 2 + self.steps)
+
+
+def plan_round(max_passes: int, gradients: bool, models: int, images: int) -> Round:
+    """The full round, or a smaller one if the budget would not pay for three. A doodle is for so many `images`."""
+    for share in (1, 0.7, 0.5, 0.3, 0.2):
+        steps = math.ceil(14 * share) if gradients else 0
+        plan = Round(
+            1 if gradients else 2, round(20 * share), max(2, round(4 * share)), steps, min(max(4, images), 16), models
+        )
+        if 3 * plan.cost <= max_passes:
+            return plan
+    if plan.cost > max_passes:
+        raise UserError(f"max_passes is {max_passes}, but a round of this search takes {math.ceil(plan.cost)}.")
+    return plan

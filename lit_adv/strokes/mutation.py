@@ -1,0 +1,56 @@
+"""Random changes to one curve of a doodle."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from lit_adv.strokes.doodles import Doodles
+from lit_adv.strokes.sampling import Uniform, normal, random_doodles
+from lit_adv.strokes.shapes import continued, turned
+
+# The odds of each change, while a doodle is to grow stronger and while it is to shrink.
+_ODDS = {
+    "replace": (3.5, 1.0),
+    "copy": (1.2, 0.5),
+    "bend": (2.0, 0.5),
+    "move": (1.0, 1.5),
+    "trim": (0.7, 3.0),
+    "extend": (1.6, 0.4),
+    "drop": (0.0, 1.2),
+}
+_RECOLOUR = 0.15  # The share of changes that also pick a new colour.
+
+
+def mutate(doodles: Doodles, shrinking: Tensor, uniform: Uniform, count: int, size: tuple[int, int]) -> Doodles:
+    """(rows, count) variants of `doodles` (rows,). Rows that are `shrinking` mostly lose ink."""
+    rows, curves, points, _ = doodles.control_points.shape
+    odds = doodles.control_points.new_tensor(list(_ODDS.values())).T.cumsum(1)[shrinking.long()]
+    change = torch.searchsorted(odds, uniform(count) * odds[:, -1:])
+    made = {name: change == index for index, name in enumerate(_ODDS)}
+
+    # A change starts from a drawn curve. A new curve may take any place, and prefers an empty one.
+    source = (uniform(count, curves) + doodles.drawn[:, None]).argmax(-1)
+    vacant = (uniform(count, curves) + 0.5 * ~doodles.drawn[:, None]).argmax(-1)
+    place = torch.where(made["replace"] | made["copy"], vacant, source)
+    old = doodles[torch.arange(rows, device=source.device)[:, None], source]
+    new = random_doodles(uniform, count, 1, points, size)[:, :, 0]
+
+    curve = torch.where(uniform(count, 1, 1) < 0.5, old.control_points, old.control_points.flip(-2))
+    amount = uniform(count)
+    step = (0.02 * min(size) * 5**amount)[..., None, None]
+    shift = step * normal(uniform(count, 1, 2))
+    outcomes = {
+        "replace": new.control_points,
+        "copy": curve + 1.5 * shift,
+        "bend": curve + step * normal(uniform(count, points, 2)),
+        "move": turned(curve, 0.03 * normal(uniform(count))) + 0.6 * shift,
+        "trim": continued(curve, 0.92 - 0.45 * amount),
+        "extend": continued(curve, 1.05 + 0.25 * amount),
+        "drop": curve,
+    }
+    changed = Doodles(
+        torch.stack([outcomes[name] for name in _ODDS], dim=2).take_along_dim(change[..., None, None, None], dim=2),
+        torch.where((made["replace"] | (uniform(count) < _RECOLOUR))[..., None], new.colours, old.colours)[:, :, None],
+        (~made["drop"] | (doodles.drawn.sum(1, keepdim=True) == 1))[..., None],
+    )
+    return changed.where(one_hot(place, curves).bool(), doodles[:, None])
