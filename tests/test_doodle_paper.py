@@ -43,7 +43,7 @@ def test_the_batched_loop_is_algorithm_1():
     assert validated.any()
     for row in range(2):
         expected = algorithm_1(model, images[row], initial[row], jitters[:, row], 30)
-        assert validated[row] == (expected is not None)
+        assert bool(validated[row]) == (expected is not None)
         assert expected is None or torch.allclose(smallest[row], expected, atol=0.05)
 
 

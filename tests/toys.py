@@ -52,7 +52,7 @@ def attack_named(name, **options):
 
 
 def spot():
-    return Spot()
+    return Spot(0.82)
 
 
 class Box(nn.Module):

@@ -51,6 +51,15 @@ class Attempt:
     mask: Tensor | None = None
 
 
+@dataclass(frozen=True)
+class Job:
+    """The arguments of `Attack.run`, kept for a Trainer."""
+
+    samples: Iterable[Sample]
+    limit: int | None
+    seed: int
+
+
 class Attack(LightningModule):
     """An attack on a classifier.
 
@@ -74,6 +83,11 @@ class Attack(LightningModule):
     def inputs(self) -> dict[str, str]:
         """For each option that names files, a digest of them, so that a run notices when they change."""
         return {}
+
+    def settings(self, class_path: str, options: dict[str, Any], model: Classifier) -> dict[str, Any]:
+        """All that results depend on, of this attack with its `options` and of `model`."""
+        own = {f"attack.{key}": value for key, value in (options | self.inputs()).items() if key != "batch_size"}
+        return {"attack": class_path, **own, "model": model.identity()}
 
     def load(self, source: str) -> Classifier:
         """A second model that an option names, loaded once."""
@@ -109,12 +123,7 @@ class Attack(LightningModule):
         results = self._results(model, iter(samples), limit, seed)
         while True:
             # Entered anew for each result, so that the caller's code between them keeps its own modes.
-            with (
-                torch.inference_mode(False),
-                torch.enable_grad(),
-                torch.autocast(model.device.type, enabled=False),
-                model.evaluating(),
-            ):
+            with model.evaluating():
                 result = next(results, None)
             if result is None:
                 return
@@ -123,14 +132,14 @@ class Attack(LightningModule):
     def bind(self, model: Model, samples: Iterable[Sample], limit: int | None = None, seed: int = 0) -> Self:
         """Sets up `Trainer.predict(attack)`, which then takes a step for each result of `run`."""
         self.model = _as_classifier(model)
-        self._job = (samples, limit, seed)
+        self.job = Job(samples, limit, seed)
         return self
 
     def predict_dataloader(self) -> Iterator[int]:
         if self.model is None:
             raise UserError("The attack has no model.\nCall attack.bind(model, samples) before Trainer.predict.")
         require_plain_trainer(self.trainer)
-        self._steps = self.run(self.model, *self._job)
+        self._steps = self.run(self.model, self.job.samples, self.job.limit, self.job.seed)
         return itertools.count()
 
     def predict_step(self, _step: int) -> Result:

@@ -128,24 +128,27 @@ class Doodle(Attack):
         return Goal(None if self.target is None else model.class_index(self.target))
 
     def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
-        models, at_once = [model, *self.others(model, size)], images_at_once(model.device, size)
+        models = [model, *self.others(model, size)]
+        for outcome in self.find(models, cases, size, seed):
+            yield self._finish(models, outcome, seed)
+
+    def find(
+        self, models: list[Classifier], cases: Iterator[Case], size: tuple[int, int], seed: int
+    ) -> Iterator[Outcome]:
+        """The search alone, without the measures of what it finds."""
+        at_once = images_at_once(models[0].device, size)
         fast = [for_gradients(each, size, self.precision) for each in models if self.gradients]
         if self.algorithm == "paper":
-            outcomes = self.paper.run(
-                model, fast[0], cases, self.batch_size or max(1, at_once // self.paper.draws), seed
+            return self.paper.run(
+                models[0], fast[0], cases, self.batch_size or max(1, at_once // self.paper.draws), seed
             )
-        else:
-            if self.pen.dot > self.ink_bound * size[0] * size[1]:
-                raise UserError(
-                    f"One dot of width {self.width} is more ink than max_ink.\nRaise that, or thin the pen."
-                )
-            assert self.max_passes is not None
-            oracles = [Oracle(each, 1 + 2 * self.max_passes // len(models)) for each in models if not self.gradients]
-            critic = Critic(models, fast, oracles, self.goal(model), self.pen, self.jitter, at_once)
-            greedy = Greedy(self, critic, self.round, self.batch_size or max(1, at_once // 2 // len(models)), seed)
-            outcomes = _by_class(greedy.run, cases) if self.class_images else greedy.run(cases)
-        for outcome in outcomes:
-            yield self._finish(models, outcome, seed)
+        if self.pen.dot > self.ink_bound * size[0] * size[1]:
+            raise UserError(f"One dot of width {self.width} is more ink than max_ink.\nRaise that, or thin the pen.")
+        assert self.max_passes is not None
+        oracles = [Oracle(each, 1 + 2 * self.max_passes // len(models)) for each in models if not self.gradients]
+        critic = Critic(models, fast, oracles, self.goal(models[0]), self.pen, self.jitter, at_once)
+        greedy = Greedy(self, critic, self.round, self.batch_size or max(1, at_once // 2 // len(models)), seed)
+        return _by_class(greedy.run, cases) if self.class_images else greedy.run(cases)
 
     def _finish(self, models: list[Classifier], outcome: Outcome, seed: int) -> Attempt:
         case, goal, size = outcome.case, self.goal(models[0]), size_of(outcome.case.image)
@@ -154,7 +157,8 @@ class Doodle(Attack):
         details |= {
             "area": float(self.pen.coverage(doodle, size).mean()),
             "robustness": measure_robustness(models, goal, case, doodle, self.pen, seed),
-            "validated": outcome.validated,
+            "validated": outcome.validated_after is not None,
+            "validated_after": outcome.validated_after,
             "passes": outcome.passes,
             "starts": outcome.starts,
             "target": goal.target,

@@ -11,6 +11,9 @@ from lit_adv.errors import UserError
 _COMMANDS = {
     "fit": "fine-tune a classifier, as in: lit-adv fit --config finetune.yaml",
     "attack": "attack a classifier, as in: lit-adv attack --attack doodle",
+    "report": "write a page, tables and plots of one run or of several",
+    "transfer": "try a run's attacks on other models, and after JPEG and resizing",
+    "insights": "find doodles that turn a whole class into another",
 }
 
 

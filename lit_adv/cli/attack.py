@@ -20,9 +20,9 @@ from lit_adv.data.layouts import ImageFile
 from lit_adv.data.samples import AttackData, read_samples
 from lit_adv.errors import UserError, did_you_mean
 from lit_adv.models.classifier import Classifier
-from lit_adv.report.contact_sheet import write_contact_sheet
 from lit_adv.report.text import describe
-from lit_adv.runs.folder import RunFolder
+from lit_adv.runs.folder import REPORT, RunFolder
+from lit_adv.runs.sources import describe_sources, list_images
 from lit_adv.seeding import stable_hash
 
 
@@ -75,18 +75,13 @@ def main(arguments: list[str]) -> None:
     attack = command.parser.instantiate_classes(Namespace(attack=config.attack)).attack
     data = AttackData(**config.data)
     model = Classifier.load(config.model, data.mean, data.std)
-    preprocessing = data.preprocessing_for(model.preprocessing)
-
-    training = model.training_data
-    found = data.find(training.root if training else None)
-    folders = data.folders(found)
-    labels = model.label_indices(folders) if folders else {}
-    files = data.select(found, training.seen if training else (), seed)
-    settings = _settings(config, attack, model, found)
+    listing = list_images(data, model, seed)
+    files, settings = listing.files, _settings(config, attack, model, listing.found)
     run = RunFolder(Path(config.out).expanduser() if config.out else _default_folder(config, settings))
 
     progress = [AttackProgress(run, len(files), data.limit)] if config.trainer.enable_progress_bar is not False else []
-    trainer = command.build_trainer([ResultWriter(run), *progress])
+    writer = ResultWriter(run)
+    trainer = command.build_trainer([writer, *progress])
     require_plain_trainer(trainer)  # Now, before Lightning starts processes and the folder is made.
 
     def skip_unreadable(id: str, cause: str) -> None:
@@ -94,37 +89,29 @@ def main(arguments: list[str]) -> None:
         run.add_unreadable(id, cause)
 
     with run.writing(command.config_text(), settings):
-        before = run.update_summary(seen_in_training=len(found) - len(files))
+        sources = describe_sources(config.model, data)
+        before = run.update_summary(seen_in_training=len(listing.found) - len(files), sources=sources)
         if done := run.done():
             print(f"Resuming {run.path}, which has {len(done)} images done.", file=sys.stderr)
         todo = [file for file in files if file.id not in done]
         limit = None if data.limit is None else data.limit - before["attacked"]
         if todo and limit != 0:
-            samples = read_samples(todo, labels, preprocessing, skip_unreadable)
+            samples = read_samples(todo, listing.labels, listing.preprocessing, skip_unreadable)
             attack.bind(model, samples, limit, seed)
-            try:
-                with command.running():
-                    trainer.predict(attack, return_predictions=False)
-            finally:
-                run.update_summary(**({"classes": model.classes} if model.knows_classes else {}))
+            with command.running():
+                trainer.predict(attack, return_predictions=False)
         # Options such as --trainer.limit_predict_batches end the loop early.
         attacked, skipped = (sum(1 for _ in records) for records in (run.results(), run.skipped()))
-        summary = run.update_summary(finished=attacked == data.limit or attacked + skipped >= len(files))
-        sheet = write_contact_sheet(run)
-    print(describe(summary))
-    print(f"Results   {run.path}" + (f"\nPictures  {sheet}" if sheet else ""))
+        stored = writer.finish(finished=attacked == data.limit or attacked + skipped >= len(files))
+    print(describe(stored.summary))
+    print(f"Results   {run.path}" + (f"\nReport    {run.path / REPORT / 'report.html'}" if stored.records else ""))
 
 
 def _settings(config: Namespace, attack: Attack, model: Classifier, files: list[ImageFile]) -> dict[str, Any]:
     """All that the results depend on. The model and the images may move, but not change."""
-    options = {f"attack.{key}": value for key, value in config.attack.get("init_args", {}).items()}
-    options.pop("attack.batch_size", None)
     listing = stable_hash([(file.id, file.class_name, file.path.stat().st_size) for file in files])
     return {
-        "attack": config.attack.class_path,
-        **options,
-        **{f"attack.{key}": value for key, value in attack.inputs().items()},
-        "model": model.identity(),
+        **attack.settings(config.attack.class_path, dict(config.attack.get("init_args", {}).items()), model),
         **{f"data.{key}": value for key, value in config.data.items()},
         "data.root": f"{len(files)} images (listing {listing:016x})",
         "data.labels": bool(config.data.labels),

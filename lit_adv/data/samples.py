@@ -1,7 +1,7 @@
 """The images to attack."""
 
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -99,7 +99,7 @@ class AttackData:
 
 
 def read_samples(
-    files: list[ImageFile],
+    files: Iterable[ImageFile],
     labels: Mapping[str, int],
     preprocessing: Preprocessing,
     on_unreadable: Callable[[str, str], None],

@@ -121,7 +121,9 @@ class TrainingData(LightningDataModule):
         )
 
         module: Any = self.trainer and self.trainer.lightning_module
-        if not augmented and getattr(module, "freeze_backbone", False):
+        callbacks = getattr(self.trainer, "callbacks", ())
+        wanted = augmented or any(getattr(callback, "needs_images_of", None) == split for callback in callbacks)
+        if not wanted and getattr(module, "freeze_backbone", False):
             # Every epoch would give the same features, so they are served in place of the images.
             batch_size = images_at_once(module.device, self.preprocessing.size)
             batches = DataLoader(images, batch_size, num_workers=self.num_workers)

@@ -98,7 +98,7 @@ class Classifier(nn.Module):
         if self._classes is not None:
             return self._classes
         if not self.knows_classes:
-            with torch.no_grad(), self.evaluating():
+            with self.evaluating(), torch.no_grad():
                 self(torch.zeros(1, 3, *self.preprocessing.size, device=self.device))
         return imagenet_classes() if self._outputs == 1000 else [str(n) for n in range(self._outputs or 0)]
 
@@ -171,12 +171,13 @@ class Classifier(nn.Module):
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Eval mode, after which every layer is back in the mode that it had."""
+        """Eval mode, with gradients and without autocast. Afterwards every layer is back in the mode that it had."""
         training = [layer for layer in self.modules() if layer.training]
         try:
             for layer in training:
                 layer.training = False
-            yield
+            with torch.inference_mode(False), torch.enable_grad(), torch.autocast(self.device.type, enabled=False):
+                yield
         finally:
             for layer in training:
                 layer.training = True

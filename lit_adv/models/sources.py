@@ -47,6 +47,11 @@ class Parts:
     file: str = ""  # The digest of the ONNX file or Python module, which no state dict covers.
 
 
+def names_code(source: str) -> bool:
+    """Whether it has the form module:function."""
+    return bool(re.fullmatch(r"[\w.]+:[\w.]+", source))
+
+
 def load_parts(source: str) -> Parts:
     path = Path(source).expanduser()
     if path.suffix.lower() == ".onnx":
@@ -55,7 +60,7 @@ def load_parts(source: str) -> Parts:
         return Parts(network, preprocessing=preprocessing, opaque=True, file=file_digest(path))
     if path.is_file() or path.suffix in (".ckpt", ".pt", ".pth", ".safetensors"):
         return _from_checkpoint(path)
-    if re.fullmatch(r"[\w.]+:[\w.]+", source):
+    if names_code(source):
         return _from_function(source)
     if timm.is_model(source) and ":" not in source:
         require_timm_name(source)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lit_adv.runs.folder import SKIPPED
-from lit_adv.runs.summary import ROBUST
+from lit_adv.runs.measures import ROBUST
 
 
 def describe(summary: dict[str, Any]) -> str:
@@ -30,15 +30,19 @@ def describe(summary: dict[str, Any]) -> str:
             means = "".join(f"; mean {name} {value:{form}}" for name, value, form in likeness if value is not None)
             rows.append(("L2", _centres(summary, "l2", ".2f") + means))
         rows.append(("Regions", "; ".join(f"{count} {rule}" for rule, count in summary["region_rules"].items())))
-    left_out = {
+    rows += [("Left out", group) for group in left_out(summary)]
+    return "\n".join(f"{name:<10}{text}" for name, text in rows)
+
+
+def left_out(summary: dict[str, Any]) -> list[str]:
+    reasons = {
         "already_target": "of the target class",
         "examples": "that the classes' doodles were made on",
         "misclassified": f"misclassified already (see {SKIPPED})",
         "unreadable": f"unreadable (see {SKIPPED})",
         "seen_in_training": "seen in training (--data.include_seen true attacks them)",
     }
-    rows += [("Left out", f"{summary[key]} {why}") for key, why in left_out.items() if summary.get(key)]
-    return "\n".join(f"{name:<10}{text}" for name, text in rows)
+    return [f"{summary[key]} {why}" for key, why in reasons.items() if summary.get(key)]
 
 
 def _centres(summary: dict[str, Any], name: str, form: str) -> str:

@@ -15,9 +15,10 @@ from torch import Tensor
 from lit_adv.data.images import to_picture
 from lit_adv.errors import UserError
 from lit_adv.files import CONFIG, replacing, write_text
+from lit_adv.runs.measures import Record
 from lit_adv.runs.ownership import claim, require_same_settings
 from lit_adv.runs.result import EXAMPLE, Result
-from lit_adv.runs.summary import UNREADABLE, Record, summarise
+from lit_adv.runs.summary import UNREADABLE, summarise
 from lit_adv.seeding import stable_hash
 
 RUN_FORMAT = 1
@@ -27,6 +28,7 @@ RESULTS, SKIPPED, SUMMARY, CONTACT_SHEET = (
     "summary.json",
     "contact-sheet.png",
 )
+REPORT = "report"
 _PICTURES = ("clean", "adversarial")
 
 
@@ -34,7 +36,7 @@ class RunFolder:
     """An image is finished once its line is whole. Its files are written first, so no line lacks them."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path, self.is_open = Path(path), False
         self._examples: set[str] = set()  # Those on record already: a resumed run goes through them again.
 
     def results(self) -> Iterator[Record]:
@@ -61,16 +63,22 @@ class RunFolder:
     @contextmanager
     def writing(self, config: str, settings: dict[str, Any]) -> Iterator[None]:
         """Starts the run, or resumes it if it has the same `settings`: all that its results depend on."""
-        with claim(self.path, "attack", (RESULTS, SKIPPED, SUMMARY, CONTACT_SHEET, "svg", "masks", *_PICTURES)):
+        with claim(self.path, "attack", (RESULTS, SKIPPED, SUMMARY, CONTACT_SHEET, REPORT, "svg", "masks", *_PICTURES)):
+            kept = {}
             if any(self.results()) or any(self.skipped()):
                 require_same_settings(self.summary()["settings"], json.loads(json.dumps(settings)), self.path)
+                kept = self.summary()
             write_text(self.path / CONFIG, config)
-            write_text(self.path / SUMMARY, json.dumps({"format": RUN_FORMAT, "settings": settings}))
+            write_text(self.path / SUMMARY, json.dumps(kept | {"format": RUN_FORMAT, "settings": settings}))
             for name in (RESULTS, SKIPPED):
                 self._drop_torn_line(name)
             self._examples = {record["id"] for record in self.skipped() if record["stop_reason"] == EXAMPLE}
             self.update_summary(finished=False)
-            yield
+            self.is_open = True
+            try:
+                yield
+            finally:
+                self.is_open = False
 
     def add(self, result: Result) -> None:
         record = {field.name: getattr(result, field.name) for field in fields(result) if field.repr}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -50,6 +50,10 @@ class Doodles:
             return torch.where(condition.view(*condition.shape, *[1] * (mine.ndim - condition.ndim)), mine, theirs)
 
         return Doodles(*map(chosen, vars(self).values(), vars(other).values()))
+
+    def coloured(self, rgb: Sequence[float] | None) -> "Doodles":
+        """All in one colour. None leaves them as they are."""
+        return self if rgb is None else replace(self, colours=self.colours.new_tensor(rgb).expand_as(self.colours))
 
     def jittered(self, maps: Tensor) -> "Doodles":
         return Doodles(transform(self.control_points, maps), self.colours, self.drawn)

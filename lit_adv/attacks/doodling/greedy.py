@@ -7,7 +7,7 @@ is, so each round first tries other curves with forward passes alone.
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import torch
@@ -63,7 +63,8 @@ class Greedy:
             spent = (slots.passes + self.round.cost > self.attack.max_passes).tolist()
             going_on = [row for row in range(len(slots)) if not (converged[row] or spent[row])]
             for row in sorted(set(range(len(slots))) - set(going_on)):
-                counts = bool(slots.solved[row]), float(slots.passes[row]), int(slots.starts[row])
+                validated_after = float(slots.first_passes[row]) if slots.solved[row] else None
+                counts = validated_after, float(slots.passes[row]), int(slots.starts[row])
                 reason = "converged" if converged[row] else "budget"
                 yield Outcome(slots.case[row], slots.best[row], *counts, reason, self.critic.close(slots.case[row]))
             parts = [slots.take(going_on)] if going_on else []
@@ -87,6 +88,7 @@ class Greedy:
             stale=zero,
             starts=zero,
             passes=zero,
+            first_passes=zero,  # Those of the first phase.
         )
         slots.doodle = slots.best = self._random(slots, 1)[:, 0]
         self.critic.open(case)
@@ -145,6 +147,7 @@ class Greedy:
         smaller = passed & (ink < slots.least_ink)
         slots.best = slots.doodle.where(smaller | (~slots.solved & (loss <= slots.least_loss)), slots.best)
         slots.least_ink, slots.least_loss = torch.where(smaller, ink, slots.least_ink), loss.fmin(slots.least_loss)
+        slots.first_passes = torch.where(slots.solved, slots.first_passes, slots.passes)
         slots.solved = slots.solved | passed
 
         progress = smaller | (~slots.solved & (loss < slots.loss_to_beat))
@@ -166,7 +169,6 @@ class Greedy:
 
     def _allowed(self, slots: Slots, doodles: Doodles) -> Doodles:
         """`doodles` (rows, ...) in the pen's colour, on the canvas, and within the ink."""
-        if self.attack.rgb is not None:
-            doodles = replace(doodles, colours=doodles.colours.new_tensor(self.attack.rgb).expand_as(doodles.colours))
+        doodles = doodles.coloured(self.attack.rgb)
         bound = (_SHRINK * slots.least_ink).clamp(max=self.attack.ink_bound)
         return self.critic.pen.within(doodles, size_of(slots.image), bound.view(-1, *[1] * (doodles.drawn.ndim - 2)))

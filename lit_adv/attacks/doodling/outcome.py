@@ -8,11 +8,11 @@ from lit_adv.strokes.doodles import Doodles
 
 @dataclass(frozen=True)
 class Outcome:
-    """The best `doodle` for `case`, which is `validated` if it passed the search's own test under jitter."""
+    """The best `doodle` for `case`, and the passes after which one first passed the search's own test, if any did."""
 
     case: Case
     doodle: Doodles
-    validated: bool
+    validated_after: float | None
     passes: float
     starts: int
     stop_reason: str

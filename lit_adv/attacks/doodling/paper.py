@@ -31,7 +31,7 @@ class _Progress:
     case: Case
     doodle: Tensor | None = None
     loss: float = math.inf
-    validated: bool = False
+    validated_after: float | None = None
     starts: int = 0
 
 
@@ -60,13 +60,13 @@ class Algorithm1:
             jitters: The draws t, (steps + 1, images, B, 2, 3).
 
         Returns:
-            V*, whether there is one, the doodle of least loss, and that loss.
+            V*, the first step that passed validation or 0, the doodle of least loss, and that loss.
         """
         size, steps, pen = size_of(images), len(jitters) - 1, self.attack.pen
         doodles = self.attack.hold(initial)  # 4
         optimiser = torch.optim.Adam([doodles], self.attack.lr)
         smallest, least_area = initial, images.new_full((len(images),), math.inf)  # 5
-        strongest, least_loss = initial, least_area
+        strongest, least_loss, first = initial, least_area, torch.zeros_like(labels)
 
         for step, maps in enumerate(jitters):  # 6
             # One forward pass both validates the previous update and trains the next.
@@ -82,6 +82,7 @@ class Algorithm1:
                     keep = Goal().reached(logits, labels[:, None]).all(1) & (area <= least_area)  # 17–22
                     smallest = torch.where(keep.view(-1, 1, 1, 1), doodles, smallest)  # 24
                     least_area = torch.where(keep, area, least_area)  # 25
+                    first = torch.where(keep & (first == 0), step, first)
                 strongest = torch.where((loss < least_loss).view(-1, 1, 1, 1), doodles, strongest)
                 least_loss = torch.fmin(loss, least_loss)
 
@@ -91,7 +92,7 @@ class Algorithm1:
                 doodles.grad = torch.autograd.grad(loss.sum(), doodles)[0].nan_to_num(0, 0, 0)
                 optimiser.step()  # 15
 
-        return smallest, least_area.isfinite(), strongest, least_loss  # 26
+        return smallest, first, strongest, least_loss  # 26
 
     def run(
         self, model: Classifier, fast: Classifier, cases: Iterator[Case], batch_size: int, seed: int
@@ -102,7 +103,7 @@ class Algorithm1:
             """Lets the solved through, and gathers the rest into full batches."""
             batch = []
             for search in searches:
-                if search.validated:
+                if search.validated_after:
                     yield search
                     continue
                 batch.append(search)
@@ -118,8 +119,8 @@ class Algorithm1:
         for search in searches:
             assert search.doodle is not None
             passes = sum(map(self._cost, self.schedule[: search.starts]))
-            reason = "validated" if search.validated else "starts" if search.starts == self.starts else "budget"
-            yield Outcome(search.case, Doodles.of(search.doodle), search.validated, passes, search.starts, reason)
+            reason = "validated" if search.validated_after else "starts" if search.starts == self.starts else "budget"
+            yield Outcome(search.case, Doodles.of(search.doodle), search.validated_after, passes, search.starts, reason)
 
     def _start(
         self, model: Classifier, fast: Classifier, batch: list[_Progress], start: int, seed: int
@@ -133,14 +134,16 @@ class Algorithm1:
         maps = [sample_jitter(count, size, g, attack.jitter).view(-1, self.draws, 2, 3) for g in generators]
         jitters = torch.stack(maps, dim=1).to(images.device)
 
-        smallest, validated, strongest, losses = self.optimise(fast, images, labels, initial, jitters)
+        smallest, first, strongest, losses = self.optimise(fast, images, labels, initial, jitters)
 
         # The smallest doodle can sit so near the boundary that it fails unjittered, in 8 bits and float32.
         pictures = attack.pen.draw(images, Doodles.of(smallest))
-        holds = validated & Goal().reached(exact_logits(model, pictures), labels)
+        holds = (first > 0) & Goal().reached(exact_logits(model, pictures), labels)
         for row, search in enumerate(batch):
-            search.starts, search.validated = start + 1, bool(validated[row])
-            if search.validated or search.doodle is None or losses[row] < search.loss:
+            search.starts = start + 1
+            if first[row]:
+                search.validated_after = sum(map(self._cost, [*self.schedule[:start], int(first[row])]))
+            if first[row] or search.doodle is None or losses[row] < search.loss:
                 search.doodle, search.loss = (smallest if holds[row] else strongest)[row], float(losses[row])
         return batch
 

@@ -1,0 +1,86 @@
+"""Whether a run's successes fool other models (the doodle paper's section 7.3), and survive being processed."""
+
+import io
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from lit_adv.attacks.goal import Goal
+from lit_adv.attacks.scoring import float32_logits
+from lit_adv.data.images import to_tensor
+from lit_adv.hardware import images_at_once
+from lit_adv.models.aligned import Aligned
+from lit_adv.models.classifier import Classifier
+from lit_adv.runs.measures import Record
+from lit_adv.runs.run import Run
+
+Change = Callable[[Image.Image], Image.Image]
+
+
+class Count(NamedTuple):
+    """The paper's N_success and N_total."""
+
+    fooled: int
+    of: int
+
+
+def _jpeg(quality: int) -> Change:
+    def change(picture: Image.Image) -> Image.Image:
+        picture.save(file := io.BytesIO(), "JPEG", quality=quality)
+        return Image.open(file)
+
+    return change
+
+
+def _resized(factor: float) -> Change:
+    def change(picture: Image.Image) -> Image.Image:
+        between = [max(1, round(factor * side)) for side in picture.size]
+        return picture.resize(between, Image.Resampling.BILINEAR).resize(picture.size, Image.Resampling.BILINEAR)
+
+    return change
+
+
+CHANGES = {
+    **{f"JPEG {quality}": _jpeg(quality) for quality in (90, 75, 50)},
+    **{f"Resized to {factor:.0%} and back": _resized(factor) for factor in (0.75, 0.5)},
+}
+
+
+def transfer(run: Run, model: Classifier) -> Count:
+    """Of the run's successes whose clean image `model` gets right, those whose attacked image it gets wrong."""
+    return _count(run, Aligned(model, run.summary.get("classes")), {"": lambda picture: picture}, targeted=False)[""]
+
+
+def survival(run: Run, model: Classifier) -> dict[str, Count]:
+    """For the run's own `model` and each change: the attacks that still reach their goal.
+
+    An image does not count if the change alone misleads the model.
+    """
+    return _count(run, model, CHANGES, targeted=True)
+
+
+def _count(run: Run, model: Classifier, changes: dict[str, Change], targeted: bool) -> dict[str, Count]:
+    wins = [record for record in run.records if record["success"]]
+    if not wins:
+        return dict.fromkeys(changes, Count(0, 0))
+    size = run.picture(wins[0], "clean").size[::-1]
+    model, at_once = model.accelerated(size), images_at_once(model.device, model.own_size or size)
+    goal = Goal(wins[0].get("target") if targeted else None)
+
+    def reached(goal: Goal, records: list[Record], pictures: list[Image.Image]) -> Tensor:
+        logits = float32_logits(model, torch.stack([to_tensor(picture) for picture in pictures]).to(model.device))
+        return goal.reached(logits.cpu(), torch.tensor([record["label"] for record in records]))
+
+    counts = torch.zeros(len(changes), 2, dtype=torch.long)
+    for first in range(0, len(wins), at_once):
+        batch = wins[first : first + at_once]
+        clean, attacked = ([run.picture(record, kind) for record in batch] for kind in ("clean", "adversarial"))
+        for row, change in zip(counts, changes.values(), strict=True):
+            with model.evaluating():
+                right = ~reached(Goal(), batch, list(map(change, clean)))
+                fooled = right & reached(goal, batch, list(map(change, attacked)))
+            row += torch.stack([fooled.sum(), right.sum()])
+    return {name: Count(*row) for name, row in zip(changes, counts.tolist(), strict=True)}
