@@ -1,14 +1,16 @@
 import functools
 import http.server
+import shutil
 import threading
 from dataclasses import dataclass
 
 import pytest
 import timm
 import torch
+from playwright.sync_api import sync_playwright
 
 from lit_adv.cli import main
-from tests.toys import SIDE, Box, save_colour_classes
+from tests.toys import CORNER, SIDE, Box, save_colour_classes, save_image
 
 
 @dataclass
@@ -77,6 +79,30 @@ def stand_ins(monkeypatch):
     monkeypatch.setattr("lit_adv.regions.finder.load_saliency", lambda _: saliency)
     monkeypatch.setattr("lit_adv.attacks.guided.SURROGATE", "tests.toys:spot")
     return detector, saliency
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+
+
+@pytest.fixture(scope="session")
+def _doodle_run(tmp_path_factory):
+    root = tmp_path_factory.mktemp("doodles")
+    for name in ("plain/a.png", "plain/b.jpg", "plain/<i>c.png", "plain/d.png"):
+        save_image(root / "images" / name)
+    options = [f"--data.root={root}/images", "--data.image_size=64", "--attack.curves=1", "--attack.max_passes=100"]
+    assert main(["attack", f"--model={CORNER}", *options, f"--out={root}/run"]) == 0
+    return root / "run"
+
+
+@pytest.fixture
+def doodle_run(_doodle_run, tmp_path):
+    """Four doodles at 64 px that fool `toys.corner`."""
+    return shutil.copytree(_doodle_run, tmp_path / "run")
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """Run folders with chosen results, written without a search."""
 
+import csv
+from pathlib import Path
+
 import torch
 
 from lit_adv.files import marked_config
@@ -33,3 +36,8 @@ def store(path, results, finished=True, **settings):
             folder.add(result)
         folder.update_summary(finished=finished, classes=CLASSES)
     return path
+
+
+def table(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))

@@ -13,12 +13,8 @@ from lit_adv.runs.folder import RunFolder
 from lit_adv.runs.run import Run
 from lit_adv.strokes.doodles import Doodles
 from lit_adv.strokes.words import in_words
-from tests.stored import CLASSES, doodle, store
-from tests.test_doodle import Places
-from tests.test_report import table
-from tests.toys import Watched, save_image
-
-CORNER = f"{__name__}:corner"
+from tests.stored import CLASSES, doodle, store, table
+from tests.toys import CORNER, Watched, save_image
 
 
 def by_brightness(classes, bright, dark):
@@ -42,12 +38,6 @@ def never_fooled():
 
 def unrelated():
     return by_brightness(["a", "b"], "a", "b")
-
-
-def corner():
-    model = Places((0.2, 0.2, 0.16))
-    model.classes = ["plain", "=marked"]
-    return model
 
 
 @pytest.fixture

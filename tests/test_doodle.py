@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from torch import nn
 
 from lit_adv import Classifier, Doodle, UserError
 from lit_adv.data.images import quantise
@@ -15,28 +14,9 @@ from lit_adv.strokes.bezier import flatten
 from lit_adv.strokes.doodles import Doodles, Pen
 from lit_adv.strokes.records import read_doodle
 from lit_adv.strokes.sampling import random_like
-from tests.toys import SIDE, Spot, Watched, bright_images, save_image
+from tests.toys import SIDE, Places, Spot, Watched, bright_images, darkness, save_image
 
 SIZE = (64, 64)
-
-
-def darkness(images, x, y):
-    """Of each channel (count, 3) around a place, which is given in shares of the sides."""
-    down, across = (torch.linspace(0, 1, side) for side in images.shape[2:])
-    weights = (-((down[:, None] - y) ** 2 + (across - x) ** 2) * 60).exp()
-    return 1 - (images * weights).sum((2, 3)) / weights.sum()
-
-
-class Places(nn.Module):
-    """Class 0, until the k-th of `places` is darker than its threshold. Then class k."""
-
-    def __init__(self, *places):
-        super().__init__()
-        self.places = places
-
-    def forward(self, images):
-        rivals = [darkness(images, x, y).mean(1) - threshold for x, y, threshold in self.places]
-        return 10 * torch.stack([0 * rivals[0], *rivals], dim=1)
 
 
 def right_hand_model():

@@ -1,27 +1,17 @@
 """`lit-adv report`, read as files and in a browser."""
 
-import csv
 import json
 import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 from scipy.stats import binomtest
 
-from tests.stored import CLASSES, doodle, perturbation, store
+from tests.stored import CLASSES, doodle, perturbation, store, table
 from tests.toys import SIDE, save_image
 
 NAMES = ["<i>a</i>.png", "=cmd|x.png", "b_&_c.png", "犬.png", "e.png"]
 QUERIES = [40, 10, 30, 20, 77]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
 
 
 @pytest.fixture
@@ -40,11 +30,6 @@ def visit(browser):
 def awkward_run(path="run", **options):
     results = [perturbation(name, QUERIES[n], success=n < 4, label=n) for n, name in enumerate(NAMES)]
     return store(path, results, **options)
-
-
-def table(path):
-    with Path(path).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_the_figures_and_their_intervals(cli):

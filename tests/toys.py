@@ -15,6 +15,7 @@ from lit_adv.attacks import ATTACKS
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared reference data is not beside the checkout")
 SIDE = 32
+CORNER = "tests.toys:corner"
 
 
 class Spot(nn.Module):
@@ -53,6 +54,31 @@ def attack_named(name, **options):
 
 def spot():
     return Spot(0.82)
+
+
+def darkness(images, x, y):
+    """Of each channel (count, 3) around a place, which is given in shares of the sides."""
+    down, across = (torch.linspace(0, 1, side) for side in images.shape[2:])
+    weights = (-((down[:, None] - y) ** 2 + (across - x) ** 2) * 60).exp()
+    return 1 - (images * weights).sum((2, 3)) / weights.sum()
+
+
+class Places(nn.Module):
+    """Class 0, until the k-th of `places` is darker than its threshold. Then class k."""
+
+    def __init__(self, *places):
+        super().__init__()
+        self.places = places
+
+    def forward(self, images):
+        rivals = [darkness(images, x, y).mean(1) - threshold for x, y, threshold in self.places]
+        return 10 * torch.stack([0 * rivals[0], *rivals], dim=1)
+
+
+def corner():
+    model = nn.Sequential(nn.AvgPool2d(1), Places((0.2, 0.2, 0.16)))  # The pooling gives Grad-CAM a map.
+    model.classes = ["plain", "=marked"]
+    return model
 
 
 class Box(nn.Module):

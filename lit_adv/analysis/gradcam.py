@@ -24,6 +24,11 @@ class NoGradCamError(UserError):
 
 def grad_cam(model: Classifier, images: Tensor) -> Tensor:
     """For `images` (count, 3, H, W), maps (count, h, w) in [0, 1] of what speaks for the predicted class."""
+    return explain(model, images)[1]
+
+
+def explain(model: Classifier, images: Tensor) -> tuple[Tensor, Tensor]:
+    """The logits, and those maps."""
     outputs: list[Tensor] = []
 
     def record(layer: nn.Module, _: Any, output: Any) -> None:
@@ -39,16 +44,18 @@ def grad_cam(model: Classifier, images: Tensor) -> Tensor:
     try:
         with model.evaluating():
             try:
-                score = logits_of(model, images.to(model.device).clone().requires_grad_()).amax(1).sum()
+                logits = logits_of(model, images.to(model.device).clone().requires_grad_())
             except UserError as error:
                 raise NoGradCamError(f"{model.name} gives no gradients, so it has no Grad-CAM.") from error
             for output in reversed(outputs):
                 if len(output) != len(images) or (features := _as_map(output.detach(), size_of(images))) is None:
                     continue
-                [gradient] = torch.autograd.grad(score, output, retain_graph=True, materialize_grads=True)
+                [gradient] = torch.autograd.grad(
+                    logits.amax(1).sum(), output, retain_graph=True, materialize_grads=True
+                )
                 if (slopes := _as_map(gradient, size_of(images))) is not None and slopes.any():
                     maps = (slopes.float().mean((2, 3), keepdim=True) * features).sum(1).relu()
-                    return maps / maps.amax((1, 2), keepdim=True).clamp(min=1e-20)
+                    return logits.detach(), maps / maps.amax((1, 2), keepdim=True).clamp(min=1e-20)
     finally:
         for hook in hooks:
             hook.remove()

@@ -66,8 +66,7 @@ def _count(run: Run, model: Classifier, changes: dict[str, Change], targeted: bo
     wins = [record for record in run.records if record["success"]]
     if not wins:
         return dict.fromkeys(changes, Count(0, 0))
-    size = run.picture(wins[0], "clean").size[::-1]
-    model, at_once = model.accelerated(size), images_at_once(model.device, model.own_size or size)
+    model, at_once = model.accelerated(run.size), images_at_once(model.device, run.size)
     goal = Goal(wins[0].get("target") if targeted else None)
 
     def reached(goal: Goal, records: list[Record], pictures: list[Image.Image]) -> Tensor:

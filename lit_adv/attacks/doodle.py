@@ -105,6 +105,8 @@ class Doodle(Attack):
         # V, for each image of the batch being searched: (images, L, N, 2), as (x, y) in pixels.
         self.control_points = nn.Parameter(torch.empty(0, self.curves, self.points, 2))
 
+        self.given: Tensor | None = None
+
         options = self._own_options()
         if self.algorithm == "paper":
             self.paper = Algorithm1(self, **options)
@@ -112,6 +114,13 @@ class Doodle(Attack):
             raise UserError("Without max_passes, the search would never give up on an image.\nSet one.")
         else:
             self.round = plan_round(self.max_passes, self.gradients, 1 + len(self.also or ()), self.class_images)
+
+    @classmethod
+    def refining(cls, control_points: Tensor, **options: Any) -> "Doodle":
+        """Starts from these curves (L, N, 2), only bends and moves them, and stops at the first robust doodle."""
+        attack = cls(curves=len(control_points), points=control_points.shape[1], **options)
+        attack.given = control_points
+        return attack
 
     def hold(self, control_points: Tensor) -> nn.Parameter:
         """Makes a copy of `control_points` the module's parameter."""

@@ -14,6 +14,9 @@ _COMMANDS = {
     "report": "write a page, tables and plots of one run or of several",
     "transfer": "try a run's attacks on other models, and after JPEG and resizing",
     "insights": "find doodles that turn a whole class into another",
+    "draw": "serve a page on which people copy a run's doodles, or try their own",
+    "sheets": "export a run's doodles, for people to copy in an image editor",
+    "score": "score such copies, or those of a simulated hand",
 }
 
 

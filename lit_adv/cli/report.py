@@ -14,8 +14,9 @@ def main(arguments: list[str]) -> None:
     parser = ReadingParser("report", "Write a page, tables and plots of a run, or compare runs with the first.", "+")
     parser.add_argument("--gallery", type=int, default=GALLERY, help="The most results to show as pictures.")
     parser.add_argument("--gradcam", action="store_true", help="Add Grad-CAM, before and after. It loads the model.")
-    parser.add_argument("--model", help="The runs' model, if it has moved or is a module:function.")
-    options = parser.read(arguments)
+    parser.add_model()
+    parser.add_out()
+    options = parser.parse_intermixed_args(arguments)
     require_at_least(0, gallery=options.gallery)
     runs = open_runs(options.runs)
     if not any(run.records for run in runs):

@@ -7,6 +7,7 @@ from lit_adv.errors import UserError
 from lit_adv.models.classifier import Classifier
 from lit_adv.report.page import Page
 from lit_adv.report.table import Cell, Number, Table, printable
+from lit_adv.runs.copies import copies_as_runs
 from lit_adv.runs.run import Run, open_runs
 from lit_adv.runs.sources import model_of
 
@@ -14,20 +15,23 @@ from lit_adv.runs.sources import model_of
 def main(arguments: list[str]) -> None:
     parser = ReadingParser("transfer", "Try runs' successes on other models, and after JPEG and resizing.", "+")
     parser.add_argument("--model", action="append", default=[], help="A model to try them on. Give any number.")
-    parser.add_argument("--source", help="The runs' own model, if it has moved or is a module:function.")
-    options = parser.read(arguments)
+    parser.add_model("--source")
+    parser.add_out()
+    options = parser.parse_intermixed_args(arguments)
     opened = open_runs(options.runs)
     if not (runs := [run for run in opened if run.summary["successes"]]):
         print("Nothing to transfer: no attack has succeeded.")
         return
     notes = [f"{run.name} has no success." for run in opened if not run.summary["successes"]]
 
-    scores = {run.name: dict[str, Count]() for run in runs}
+    # A run's copies are rows of their own.
+    rows = {run.name: [run, *copies_as_runs(run).values()] for run in runs}
+    scores = {row.name: dict[str, Count]() for group in rows.values() for row in group}
     for name in dict.fromkeys(options.model):
         model = Classifier.load(name).to(options.device)
-        for run in runs:
-            scores[run.name][name] = transfer(run, model)
-    survivors = {}
+        for row in (row for group in rows.values() for row in group):
+            scores[row.name][name] = transfer(row, model)
+    survivors: dict[str, dict[str, Count]] = {}
     for run in runs:
         try:
             own = model_of(run, options.source or _passed_again(run, options.model), options.device, "--source")
@@ -36,7 +40,7 @@ def main(arguments: list[str]) -> None:
                 raise
             notes.append(f"JPEG and resizing are left out for {run.name}. {' '.join(str(error).splitlines())}")
         else:
-            survivors[run.name] = survival(run, own)
+            survivors |= {row.name: survival(row, own) for row in rows[run.name]}
 
     tables = [
         _matrix("transfer", "Transferability", scores, "Of the successes whose clean image a model gets right."),

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ class UnreadableImageError(UserError):
     """A file that is named like an image but does not decode."""
 
 
-def open_image(path: Path) -> Image.Image:
+def open_image(path: Path | BinaryIO) -> Image.Image:
     """The decoded file, upright, in its own mode."""
     try:
         with Image.open(path) as image:
@@ -27,7 +28,7 @@ def open_image(path: Path) -> Image.Image:
         raise UnreadableImageError(gist(error)) from error
 
 
-def read_image(path: Path) -> Image.Image:
+def read_image(path: Path | BinaryIO) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB, and with transparency over white."""
     image = open_image(path)
     if image.mode.startswith("I;16"):  # Pillow's own conversion clips at 255.

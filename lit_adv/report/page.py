@@ -1,7 +1,5 @@
 """One self-contained HTML page, with its tables and plots as files beside it."""
 
-import base64
-import io
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +11,7 @@ from PIL import Image, ImageOps
 
 from lit_adv.files import CONFIG, marked_config, replacing
 from lit_adv.report.gallery import Card
+from lit_adv.report.pictures import data_url
 from lit_adv.report.plots import Plot
 from lit_adv.report.table import Number, Table
 from lit_adv.runs.ownership import claim
@@ -64,7 +63,7 @@ class Page:
         }
         html = _TEMPLATES.get_template("page.html").render(
             page=self,
-            plots=[(plot.title, _data_url("image/svg+xml", plot.files["svg"])) for plot in self.plots],
+            plots=[(plot.title, data_url(plot.files["svg"], "svg+xml")) for plot in self.plots],
             cards=cards,
             facets={name: values for name, values in facets.items() if len(values) > 1},
             numbers=list(dict.fromkeys(name for card in cards for name in card["numbers"])),
@@ -83,9 +82,4 @@ def _encoded(text: str) -> bytes:
 
 def _thumbnail(picture: Image.Image) -> Any:
     small = ImageOps.contain(picture, _THUMBNAIL) if max(picture.size) > _THUMBNAIL[0] else picture
-    small.save(file := io.BytesIO(), "JPEG", quality=80)
-    return _data_url("image/jpeg", file.getvalue())
-
-
-def _data_url(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+    return data_url(small, "JPEG")

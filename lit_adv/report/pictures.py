@@ -1,5 +1,7 @@
 """Pictures that explain a result, and captioned sheets of them."""
 
+import base64
+import io
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,14 @@ class Panel(NamedTuple):
     title: str
     note: str = ""
     colour: str = "black"
+
+
+def data_url(picture: Image.Image | bytes, kind: str) -> str:
+    """`kind` is PNG or JPEG for a picture, or the image type of a file's bytes."""
+    if isinstance(picture, Image.Image):
+        picture.save(file := io.BytesIO(), kind, quality=80, compress_level=1)
+        picture = file.getvalue()
+    return f"data:image/{kind.lower()};base64,{base64.b64encode(picture).decode()}"
 
 
 def faded_outside(picture: Image.Image, mask: Image.Image) -> Image.Image:

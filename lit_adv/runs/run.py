@@ -40,13 +40,21 @@ class Run:
     def class_name(self, index: int) -> str:
         return self.summary["classes"][index] if self.summary.get("classes") else str(index)
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width of the pictures, if there is a result."""
+        return self.picture(self.records[0], "clean").size[::-1]
+
+    def inside(self, name: str) -> Path:
+        """Someone else's run must not reach other files: a shared report could carry off a private picture."""
+        if not (path := (self.path / name).resolve()).is_relative_to(self.path.resolve()):
+            raise UserError(f"{self.path} names {name}, which lies outside it.\nRestore the run.")
+        return path
+
     def picture(self, record: Record, kind: str) -> Image.Image:
         """`kind` is clean, adversarial or mask."""
-        path = (self.path / record[kind]).resolve()
-        if not path.is_relative_to(self.path.resolve()):  # Or a shared report could carry off a private picture.
-            raise UserError(f"A result in {self.path} names {record[kind]}, which lies outside it.\nRestore the run.")
         try:
-            return read_image(path)
+            return read_image(self.inside(record[kind]))
         except UnreadableImageError as error:
             raise UserError(f"{self.path / record[kind]} is missing or damaged.\nRestore the run.") from error
 

@@ -8,23 +8,24 @@ from lit_adv.strokes.doodles import Doodles
 from lit_adv.strokes.sampling import Uniform, normal, random_doodles
 from lit_adv.strokes.shapes import continued, turned
 
-# The odds of each change, while a doodle is to grow stronger and while it is to shrink.
+STRENGTHEN, SHRINK, REFINE = range(3)
+# The odds of each change, for each of those aims.
 _ODDS = {
-    "replace": (3.5, 1.0),
-    "copy": (1.2, 0.5),
-    "bend": (2.0, 0.5),
-    "move": (1.0, 1.5),
-    "trim": (0.7, 3.0),
-    "extend": (1.6, 0.4),
-    "drop": (0.0, 1.2),
+    "replace": (3.5, 1.0, 0.0),
+    "copy": (1.2, 0.5, 0.0),
+    "bend": (2.0, 0.5, 2.0),
+    "move": (1.0, 1.5, 1.0),
+    "trim": (0.7, 3.0, 0.5),
+    "extend": (1.6, 0.4, 1.0),
+    "drop": (0.0, 1.2, 0.0),
 }
 _RECOLOUR = 0.15  # The share of changes that also pick a new colour.
 
 
-def mutate(doodles: Doodles, shrinking: Tensor, uniform: Uniform, count: int, size: tuple[int, int]) -> Doodles:
-    """(rows, count) variants of `doodles` (rows,). Rows that are `shrinking` mostly lose ink."""
+def mutate(doodles: Doodles, aim: Tensor, uniform: Uniform, count: int, size: tuple[int, int]) -> Doodles:
+    """(rows, count) variants of `doodles` (rows,), each row towards its `aim`."""
     rows, curves, points, _ = doodles.control_points.shape
-    odds = doodles.control_points.new_tensor(list(_ODDS.values())).T.cumsum(1)[shrinking.long()]
+    odds = doodles.control_points.new_tensor(list(_ODDS.values())).T.cumsum(1)[aim]
     change = torch.searchsorted(odds, uniform(count) * odds[:, -1:])
     made = {name: change == index for index, name in enumerate(_ODDS)}
 

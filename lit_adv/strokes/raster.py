@@ -29,8 +29,13 @@ def rasterise(control_points: Tensor, size: tuple[int, int], width: float = 3.0)
     >>> rasterise(line, size=(5, 1), width=3).flatten().round(decimals=3).tolist()
     [0.5, 1.0, 1.0, 0.5, 0.0]
     """
-    batch, radius = control_points.shape[:-3], width / 2
-    polylines = flatten(control_points.float().reshape(-1, *control_points.shape[-3:])).movedim(-1, 0)
+    return rasterise_lines(flatten(control_points.float()), size, width)
+
+
+def rasterise_lines(lines: Tensor, size: tuple[int, int], width: float) -> Tensor:
+    """The same for drawings (..., L, P, 2) of lines through P points each."""
+    batch, radius = lines.shape[:-3], width / 2
+    polylines = lines.reshape(-1, *lines.shape[-3:]).movedim(-1, 0)
     segments = torch.cat([polylines[..., :-1], polylines.diff()]).flatten(2)
     pixels, nearest = _nearest_segments(segments.detach(), size, reach=radius + 1)
 

@@ -22,7 +22,7 @@ from lit_adv.attacks.slots import Slots
 from lit_adv.data.images import size_of
 from lit_adv.seeding import generator_for
 from lit_adv.strokes.doodles import Doodles
-from lit_adv.strokes.mutation import mutate
+from lit_adv.strokes.mutation import REFINE, SHRINK, STRENGTHEN, mutate
 from lit_adv.strokes.sampling import random_doodles
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Greedy:
                     self._choose(slots)
                 self._descend(slots)
                 self._validate(slots)
-            converged = (slots.solved & (slots.stale >= _PATIENCE)).tolist()
+            converged = (slots.solved & ((slots.stale >= _PATIENCE) | self._refining)).tolist()
             spent = (slots.passes + self.round.cost > self.attack.max_passes).tolist()
             going_on = [row for row in range(len(slots)) if not (converged[row] or spent[row])]
             for row in sorted(set(range(len(slots))) - set(going_on)):
@@ -68,6 +68,10 @@ class Greedy:
                 reason = "converged" if converged[row] else "budget"
                 yield Outcome(slots.case[row], slots.best[row], *counts, reason, self.critic.close(slots.case[row]))
             parts = [slots.take(going_on)] if going_on else []
+
+    @property
+    def _refining(self) -> bool:
+        return self.attack.given is not None
 
     def _admit(self, case: Case) -> Slots:
         shown = case.examples or (case,)
@@ -90,18 +94,19 @@ class Greedy:
             passes=zero,
             first_passes=zero,  # Those of the first phase.
         )
-        slots.doodle = slots.best = self._random(slots, 1)[:, 0]
+        given = self.attack.given
+        slots.doodle = slots.best = self._random(slots, 1)[:, 0] if given is None else Doodles.of(given[None].to(zero))
         self.critic.open(case)
         return slots
 
     def _choose(self, slots: Slots) -> None:
         """Screens new starts, or changes to one curve, with one draw. The best few get more."""
         count, rows = self.round.candidates, torch.arange(len(slots), device=slots.label.device)
-        changed = mutate(slots.doodle, slots.solved, slots.rand, count - 2, size_of(slots.image))
+        aim = torch.where(slots.solved, SHRINK, REFINE if self._refining else STRENGTHEN)
+        changed = mutate(slots.doodle, aim, slots.rand, count - 2, size_of(slots.image))
+        fresh = slots.fresh & (not self._refining)
         kept = [slots.doodle[:, None], slots.best.where(slots.solved, slots.doodle)[:, None]]
-        candidates = self._allowed(
-            slots, self._random(slots, count).where(slots.fresh, Doodles.cat([*kept, changed], 1))
-        )
+        candidates = self._allowed(slots, self._random(slots, count).where(fresh, Doodles.cat([*kept, changed], 1)))
 
         losses = self._loss(slots, candidates, draws=1)
         rivals = losses[:, 1:].topk(self.round.finalists - 1, largest=False).indices + 1
@@ -109,7 +114,7 @@ class Greedy:
         final = self._loss(slots, candidates[rows[:, None], finalists], FINAL_DRAWS)
         winner = (losses.gather(1, finalists) + FINAL_DRAWS * final).argmin(1)
         slots.doodle = candidates[rows, finalists[rows, winner]]
-        slots.starts, slots.fresh = slots.starts + slots.fresh, torch.zeros_like(slots.fresh)
+        slots.starts, slots.fresh = slots.starts + fresh, torch.zeros_like(slots.fresh)
 
     def _descend(self, slots: Slots) -> None:
         """Adam, with one draw a step. It starts anew in each round, as the curves may be others."""
