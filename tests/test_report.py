@@ -85,7 +85,7 @@ def test_an_unfinished_run_without_a_success(cli, visit, make):
     cli("report", "run")
     page = visit("run/report/report.html")
     assert page.locator(".statement").all_text_contents() == [
-        "run is unfinished, with 1 results.",
+        "run is unfinished. Results so far: 1.",
         "run has no success.",
     ]
     assert "nan" not in page.inner_text("body") and page.locator("article").count() == 1
@@ -96,7 +96,7 @@ def test_runs_are_paired_on_the_images_that_they_share(cli):
     store("second", [perturbation(str(n), 5 * n, l2=1) for n in range(3, 10)], max_l2=3, max_queries=100)
     store("drawn", [doodle(str(n), 0.01) for n in range(9)], max_passes=50)
     out = cli("report", "first", "second", "drawn", "--out=all").out
-    assert "L2 bound" in out and "first has 5; second has 3" in out and "budget" not in out
+    assert "L2 bound" in out and "5 in first; 3 in second" in out and "budget" not in out
     assert [float(row["Mean queries"]) for row in table("all/black-box-shared.csv")] == [45, 22.5]
     [row] = table("all/black-box-paired.csv")
     keys = ("Images", "Fooled", "Median queries", "Median queries high", "Mean L2")

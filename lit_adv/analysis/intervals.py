@@ -30,14 +30,31 @@ def share(hits: float, count: int) -> Estimate:
     return Estimate(hits / count, max(0, middle - reach), min(1, middle + reach))
 
 
-def lead(hits: float, other_hits: float, count: int) -> Estimate:
-    """One share less another, with Newcombe's interval. It ignores that both are of the same images, so it errs wide.
+def lead(hits: float, other_hits: float, count: int, correlation: float = 0) -> Estimate:
+    """One share less another, with Newcombe's interval. For the same images, no `correlation` errs wide.
 
     >>> [round(number, 3) for number in lead(9, 3, 10)]
     [0.6, 0.171, 0.809]
     """
     (a, a_low, a_high), (b, b_low, b_high) = np.array([share(hits, count), share(other_hits, count)]).tolist()
-    return Estimate(a - b, a - b - math.hypot(a - a_low, b_high - b), a - b + math.hypot(a_high - a, b - b_low))
+
+    def reach(first: float, second: float) -> float:
+        return math.sqrt(first**2 + second**2 - 2 * correlation * first * second)
+
+    return Estimate(a - b, a - b - reach(a - a_low, b_high - b), a - b + reach(a_high - a, b - b_low))
+
+
+def paired_lead(values: Sequence[float], baseline: Sequence[float]) -> Estimate:
+    """The same for outcomes on the same images. A bootstrap would give no width to runs that agree on all.
+
+    >>> [round(number, 2) for number in paired_lead([1] * 10, [1] * 10)]
+    [0.0, -0.28, 0.28]
+    """
+    count, hits, other_hits = len(values), sum(values), sum(baseline)
+    excess = count * float(np.dot(np.asarray(values, float), baseline)) - hits * other_hits
+    excess = max(excess - count / 2, 0) if excess > 0 else excess  # His continuity correction.
+    spread = math.sqrt(hits * (count - hits) * other_hits * (count - other_hits))
+    return lead(hits, other_hits, count, excess / spread if spread else 0)
 
 
 def estimate(values: Sequence[float], statistic: Callable[..., np.ndarray]) -> Estimate:
@@ -56,11 +73,6 @@ def paired_ratio(
     (0.5, 0.5, 0.5)
     """
     return _resampled(lambda a, b, axis: statistic(a, axis=axis) / statistic(b, axis=axis), [values, baseline])
-
-
-def paired_lead(values: Sequence[float], baseline: Sequence[float]) -> Estimate:
-    """The same for the difference of two means."""
-    return _resampled(np.mean, [np.subtract(values, baseline, dtype=float)])
 
 
 def _resampled(statistic: Callable[..., np.ndarray], samples: Sequence[Any], resamples: int = 9999) -> Estimate:

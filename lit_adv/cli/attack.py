@@ -16,13 +16,12 @@ from lit_adv.attacks.base import Attack, require_plain_trainer
 from lit_adv.callbacks.progress import AttackProgress
 from lit_adv.callbacks.writer import ResultWriter
 from lit_adv.cli.base import Command
-from lit_adv.data.layouts import ImageFile
 from lit_adv.data.samples import AttackData, read_samples
 from lit_adv.errors import UserError, did_you_mean
 from lit_adv.models.classifier import Classifier
 from lit_adv.report.text import describe
 from lit_adv.runs.folder import REPORT, RunFolder
-from lit_adv.runs.sources import describe_sources, list_images
+from lit_adv.runs.sources import Listing, describe_sources, list_images
 from lit_adv.seeding import stable_hash
 
 
@@ -76,7 +75,7 @@ def main(arguments: list[str]) -> None:
     data = AttackData(**config.data)
     model = Classifier.load(config.model, data.mean, data.std)
     listing = list_images(data, model, seed)
-    files, settings = listing.files, _settings(config, attack, model, listing.found)
+    files, settings = listing.files, _settings(config, attack, model, listing)
     run = RunFolder(Path(config.out).expanduser() if config.out else _default_folder(config, settings))
 
     progress = [AttackProgress(run, len(files), data.limit)] if config.trainer.enable_progress_bar is not False else []
@@ -107,13 +106,14 @@ def main(arguments: list[str]) -> None:
     print(f"Results   {run.path}" + (f"\nReport    {run.path / REPORT / 'report.html'}" if stored.records else ""))
 
 
-def _settings(config: Namespace, attack: Attack, model: Classifier, files: list[ImageFile]) -> dict[str, Any]:
+def _settings(config: Namespace, attack: Attack, model: Classifier, listing: Listing) -> dict[str, Any]:
     """All that the results depend on. The model and the images may move, but not change."""
-    listing = stable_hash([(file.id, file.class_name, file.path.stat().st_size) for file in files])
+    digest = stable_hash([(file.id, file.class_name, file.path.stat().st_size) for file in listing.found])
     return {
         **attack.settings(config.attack.class_path, dict(config.attack.get("init_args", {}).items()), model),
         **{f"data.{key}": value for key, value in config.data.items()},
-        "data.root": f"{len(files)} images (listing {listing:016x})",
+        "data.root": f"{len(listing.found)} images (listing {digest:016x})",
+        "data.preprocessing": str(listing.preprocessing),
         "data.labels": bool(config.data.labels),
         "seed_everything": config.seed_everything,
     }

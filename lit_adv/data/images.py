@@ -73,6 +73,11 @@ class Preprocessing:
         resize = round(height * size[0] / self.size[0]), round(width * size[1] / self.size[1])
         return replace(self, size=size, resize=resize)
 
+    def __str__(self) -> str:
+        (height, width), (down, across) = self.size, self.resize or self.size
+        resize = f"{'stretch' if self.stretch else 'scale'} to {across}×{down} ({self.interpolation})"
+        return f"{resize}, crop to {width}×{height}"
+
     def __call__(self, image: Image.Image) -> Tensor:
         """The input (3, *size) in [0, 1]."""
         height, width = self.resize or self.size

@@ -128,7 +128,7 @@ class TrainingData(LightningDataModule):
             batch_size = images_at_once(module.device, self.preprocessing.size)
             batches = DataLoader(images, batch_size, num_workers=self.num_workers)
             progress = tqdm(batches, f"Features of the {split} images", leave=False, disable=None)
-            features = module.encode(batch for batch, _ in progress)
+            features = torch.cat([module.encode(batch).cpu() for batch, _ in progress])
             return DataLoader(TensorDataset(features, labels), self.batch_size, **order)
         return DataLoader(
             images,

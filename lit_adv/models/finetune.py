@@ -1,7 +1,6 @@
 """The LightningModule that fine-tunes a classifier."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -96,16 +95,19 @@ class FineTuner(LightningModule):
     def forward(self, images: Tensor) -> Tensor:
         return self.network(self.normalise(images))
 
+    def setup(self, stage: str) -> None:
+        self._frozen: list[Any] = []  # In a list, so that it is no part of the module or its checkpoints.
+
     @torch.no_grad()
-    def encode(self, batches: Iterable[Tensor]) -> Tensor:
-        """What the last layer sees of each image. The steps take these features in place of images."""
-        network = frozen_copy(self.network, (self.image_size, self.image_size))
-        features = []
-        for images in batches:
-            images = self.normalise(images.to(self.device)).contiguous(memory_format=torch.channels_last)
-            with self.trainer.precision_plugin.forward_context():
-                features.append(network.forward_head(network.forward_features(images), pre_logits=True))
-        return torch.cat(features).float().cpu()
+    def encode(self, images: Tensor) -> Tensor:
+        """What the last layer sees, for a frozen backbone. The steps also take these features in place of images."""
+        if not self._frozen:
+            with torch.autocast(self.device.type, enabled=False):
+                self._frozen.append(frozen_copy(self.network, (self.image_size, self.image_size)))
+        images = self.normalise(images.to(self.device)).contiguous(memory_format=torch.channels_last)
+        with self.trainer.precision_plugin.forward_context():
+            [network] = self._frozen
+            return network.forward_head(network.forward_features(images), pre_logits=True).float()
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         return self._step(batch, "train")
@@ -118,6 +120,8 @@ class FineTuner(LightningModule):
 
     def _step(self, batch: tuple[Tensor, Tensor], split: str, **metrics: MulticlassAccuracy) -> Tensor:
         inputs, labels = batch
+        if self.freeze_backbone and inputs.ndim == 4:
+            inputs = self.encode(inputs)
         logits = self.head(inputs) if inputs.ndim == 2 else self(inputs)
         loss = nn.functional.cross_entropy(logits, labels)
         for metric in metrics.values():

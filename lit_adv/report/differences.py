@@ -1,8 +1,10 @@
 """How runs differ in their settings, and what that means for comparing them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from lit_adv.errors import some
 from lit_adv.report.table import Cell, Table
 from lit_adv.report.tables import on_shared_images
 from lit_adv.runs.run import Run
@@ -18,7 +20,6 @@ _TERMS = {
     "attack.target": "target class",
     "data.root": "data",
     "data.preprocessing": "preprocessing",
-    "data.image_size": "image size",
 }
 
 
@@ -30,12 +31,17 @@ def differing(runs: Sequence[Run]) -> list[str]:
 
 def statements(runs: Sequence[Run]) -> list[str]:
     """What a reader must know before trusting a figure."""
-    lines = [
-        f"{run.name} is unfinished, with {len(run.records)} results." for run in runs if not run.summary.get("finished")
-    ]
-    lines += [f"{run.name} has no success." for run in runs if run.records and not run.summary["successes"]]
+    lines = []
+    for run in runs:
+        if not run.summary.get("finished"):
+            lines.append(f"{run.name} is unfinished. Results so far: {len(run.records)}.")
+        if run.records and not run.summary["successes"]:
+            lines.append(f"{run.name} has no success.")
     for key in (key for key in differing(runs) if key in _TERMS):
-        values = "; ".join(f"{run.name} has {_shown(run.settings[key])}" for run in runs if key in run.settings)
+        names = defaultdict(list)
+        for run in (run for run in runs if key in run.settings):
+            names[_shown(run.settings[key])].append(run.name)
+        values = "; ".join(f"{value} in {some(each)}" for value, each in names.items())
         lines.append(f"The runs differ in their {_TERMS[key]}, so they are not on equal terms: {values}.")
     if len(filled := [run for run in runs if run.records]) > 1 and not on_shared_images(filled)[0]:
         lines.append("No image is in all of the runs, so they cannot all be paired.")

@@ -100,15 +100,25 @@ def _sweep(runs: list[Run], results: list[list[Record]], keys: list[str]) -> Fig
     for run, records in zip(runs, results, strict=True):
         value = run.settings.get(along)
         label = ", ".join(f"{key} {run.settings.get(key)}" for key in other)
-        curves[label].append((value if numeric else printable(str(value)), records))
+        curves[label].append((value if numeric else printable(str(value)).partition(" (")[0][-16:], records))
 
     measures = [measure for measure in measures_for(results[0][0]) if measure.key in _SWEPT]
     figure = Figure((2.8 * len(measures), 3), layout="constrained")
     for axes, measure in zip(figure.subplots(1, len(measures)), measures, strict=True):
         for points in curves.values():
             points.sort(key=lambda point: point[0])
-            axes.plot([x for x, _ in points], np.array([measure.of(each) for _, each in points], float), marker="o")
+            axes.plot(
+                [x for x, _ in points],
+                np.array([measure.of(each) for _, each in points], float),
+                "o-" if numeric else "o",
+            )
+        middle = np.mean(axes.get_ylim())
+        axes.update_datalim(
+            [(0, 0.97 * middle), (0, 1.03 * middle)], updatex=False
+        )  # Or rounding would look like a trend.
+        axes.autoscale_view()
         axes.set(xlabel=along, title=measure.title)
+        axes.tick_params("x", labelrotation=0 if numeric else 45)
         if measure.form.endswith("%"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     _legend(figure.axes[0], figure.axes[0].lines, list(curves))

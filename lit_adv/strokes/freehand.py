@@ -11,7 +11,7 @@ from lit_adv.data.images import size_of
 from lit_adv.strokes.bezier import bernstein, flatten
 from lit_adv.strokes.raster import draw, rasterise_lines
 
-_TOLERANCE = 2.0  # Pixels, between a stroke and the curves that are fitted to it.
+_TOLERANCE = 5.0  # Pixels, between a stroke and the curves that are fitted to it.
 
 
 @dataclass(frozen=True)
