@@ -56,6 +56,15 @@ def test_the_score_is_over_successes_that_the_target_gets_right(cli, run):
     assert "none of the classes" in cli("transfer", run, f"--model={__name__}:unrelated", status=2).err
 
 
+def test_a_runs_own_function_keeps_its_normalisation(cli):
+    save_image(Path("a.png"))
+    options = ["--data.root=a.png", "--data.image_size=64", "--data.mean=[-0.5,-0.5,-0.5]", "--data.std=[1.5,1.5,1.5]"]
+    cli("attack", f"--model={CORNER}", "--attack.max_passes=100", *options, "--out=run")
+    plain = transfer(Run.open("run"), Classifier.load(CORNER, mean=[0.5] * 3))
+    cli("transfer", "run", f"--model={CORNER}", "--data.mean", 0.5, 0.5, 0.5)
+    assert plain == Count(0, 0) and table("run/transfer/transfer.csv")[0][CORNER] == "1.0"
+
+
 def test_a_target_gets_pictures_of_its_own_size(run):
     model = Classifier(
         torch.nn.Sequential(watched := Watched(never_fooled())), CLASSES, preprocessing=Preprocessing((9, 40))
@@ -83,17 +92,23 @@ def test_a_run_without_a_success_has_nothing_to_show(cli, command):
     assert cli(command, store("run", [doodle("a", 0.01, False)])).out.startswith("No")
 
 
-@pytest.mark.parametrize("folder", ["images/plain", "images"], ids=["labelled", "unlabelled"])
+@pytest.mark.parametrize("folder", ["images/plain", "images/any"], ids=["labelled", "unlabelled"])
 def test_an_insight_is_found_and_tested_on_separate_images(cli, monkeypatch, folder):
     for number in range(20):
         save_image(Path(folder, f"{number}.png"))
     options = ["--data.root=images", "--data.image_size=64", "--data.limit=2", "--attack.curves=1", "--out=run"]
-    cli("attack", f"--model={CORNER}", "--attack.max_passes=150", *options)
+    cli("attack", f"--model={CORNER}", "--attack.max_passes=150", f"--data.labels={'plain' in folder}", *options)
     assert "runs code" in cli("insights", "run", status=2).err
 
     tried, original = [], insights._try
     monkeypatch.setattr(insights, "_try", lambda *given: tried.append(given[2]) or original(*given))
-    Path("images").rename("moved")
+    Path("moved").mkdir()
+    Path(folder).rename("moved/plain")
+    for path in sorted(Path("moved/plain").iterdir())[:9]:  # Other ids, and another folder that comes first.
+        path.rename(path.with_stem(f"renamed {path.stem}"))
+    if "any" in folder:
+        Path("moved/aaa").mkdir()
+        path.with_stem(f"renamed {path.stem}").rename("moved/aaa/one.png")
     out = cli("insights", "run", f"--model={CORNER}", "--data.root=moved").out
     assert "in the top left turns plain into =marked on 12 of 12 other images" in out and "beats chance" in out
     [row] = table("run/insights/insights.csv")

@@ -98,6 +98,8 @@ def two_processes(folder):
     for images in (1, 99):  # The first leaves a process without an image, and the second meets the sampler's padding.
         trainer = trainer_with(watchers(images), folder, **options)
         rates.append(trainer.validate(trained_enough(), loader(7, 1), verbose=False)[0]["attack_robust_accuracy"])
+    trainer = trainer_with(watchers(99), folder, use_distributed_sampler=False, **options)
+    rates.append(trainer.validate(trained_enough(), loader(7, 1), verbose=False)[0]["attack_robust_accuracy"])
     Path(folder, f"{trainer.global_rank}.json").write_text(json.dumps([watched == alone != hardened, rates]))
 
 
@@ -117,7 +119,10 @@ def test_two_processes_leave_no_trace_and_count_each_image_once(tmp_path):
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     for rank in (0, 1):
-        assert json.loads((tmp_path / f"{rank}.json").read_text()) == [True, [1, pytest.approx(4 / 7)]]
+        assert json.loads((tmp_path / f"{rank}.json").read_text()) == [
+            True,
+            [0, pytest.approx(4 / 7), pytest.approx(4 / 7)],
+        ]
 
 
 @pytest.mark.parametrize("name", ["doodle", "square"])
@@ -125,14 +130,43 @@ def test_the_rates_are_the_attacks_own_under_validate(tmp_path, name):
     seed_everything(0, verbose=False)
     trainer_with([], tmp_path).fit(model := ShapeNet(), loader(256, 0))
     attack = attack_named(name, **({"max_passes": 20, "width": 1} if name == "doodle" else {"max_queries": 9}))
-    [rates] = trainer_with([RobustnessMonitor(attack, 40, **NORMALISED)], tmp_path).validate(
+    [rates] = trainer_with([RobustnessMonitor(attack, 99, **NORMALISED)], tmp_path).validate(
         model, loader(64, 1), verbose=False
     )
     images, labels = own_model.shapes(64, 1)
-    results = attack(torch.nn.Sequential(own_model.Classifier(model, **NORMALISED)), images[:40], labels[:40])
+    results = attack(torch.nn.Sequential(own_model.Classifier(model, **NORMALISED)), images, labels)
     attacked, fooled = sum(r.attacked for r in results), sum(r.success for r in results)
     assert fooled > 0 and rates["attack_success_rate"] == pytest.approx(fooled / attacked, abs=0.06)
-    assert rates["attack_robust_accuracy"] == pytest.approx((attacked - fooled) / 40, abs=0.06)
+    assert rates["attack_robust_accuracy"] == pytest.approx((attacked - fooled) / 64, abs=0.06)
+
+
+def test_the_images_are_spread_over_the_classes_and_the_labels_are_found(tmp_path):
+    class Host(ShapeNet):
+        def validation_step(self, batch):
+            pass
+
+    def rate(item, **options):
+        images, host = own_model.shapes(40, 0)[0], Host()
+        host.load_state_dict(trained_enough().state_dict())
+        batches = DataLoader([item(image, n // 30) for n, image in enumerate(images)], 16)
+        trainer = trainer_with([RobustnessMonitor(Doodle(max_passes=16), 4, **options)], tmp_path)
+        return trainer.validate(host, batches, verbose=False)[0]["attack_robust_accuracy"]
+
+    assert rate(lambda x, y: (y, x)) == rate(lambda x, y: (x, x[0], y)) == 0.75
+    with pytest.raises(UserError, match="label_key"):
+        rate(lambda x, y: (x, 7, y))
+    with pytest.raises(UserError, match="dataloader is 1"):
+        rate(lambda x, y: (x, y), dataloader=1)
+
+
+@pytest.mark.parametrize("setting", ["medium", "high", "highest"])
+def test_the_hosts_matmul_precision_is_kept(setting):
+    torch.set_float32_matmul_precision(setting)
+    try:
+        Doodle(max_passes=16)(Spot(), bright_images(1))
+        assert torch.get_float32_matmul_precision() == setting
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_dict_batches_and_any_logger_that_takes_pictures(tmp_path):

@@ -7,6 +7,8 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
+from lit_adv import UserError
+from lit_adv.copies.drawings import read_drawing
 from lit_adv.data.images import to_tensor
 from lit_adv.runs.copies import read_copies
 from lit_adv.runs.run import Run
@@ -21,6 +23,9 @@ pytestmark = pytest.mark.usefixtures("doodle_run")
 MODEL = f"--model={CORNER}"
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" {}>{}</svg>'
 LINE = '<g transform="translate(8 0) scale(2)"><path d="M 0 13 H 18" stroke="#000" stroke-width="3"/></g>'
+
+UNSEEN = '<g opacity="0%"><path d="M 0 90 H 99" style="opacity:1;stroke:#000;stroke-width:6"/></g>'
+PHOTO, SHIFT = '<image width="128" height="128" href="a.png"/>', 'transform="translate(9 9)"'
 
 
 def with_line(picture, colour="black"):
@@ -46,6 +51,8 @@ def clean(side=64):
         ("a.png", lambda path: with_line(Image.new("LA", (128, 128)), (0, 255)).save(path)),
         ("a.svg", lambda path: path.write_text(SVG.format('viewBox="0 0 128 128" width="5cm" height="5cm"', LINE))),
         ("a.svg", lambda path: path.write_text(SVG.format('viewBox="0 0 128 128"', LINE), "utf-16")),
+        ("a.svg", lambda path: path.write_text(SVG.format('viewBox="0 0 128 128" width="512"', LINE + UNSEEN))),
+        ("a.svg", lambda path: path.write_text(SVG.format('viewBox="9 9 128 128"', f"<g {SHIFT}>{PHOTO}{LINE}</g>"))),
         (
             "a.svg",
             lambda path: path.write_text(
@@ -53,7 +60,18 @@ def clean(side=64):
             ),
         ),
     ],
-    ids=["flat", "enlarged JPEG", "opaque alpha", "layer", "grey layer", "SVG", "UTF-16 SVG", "SVG on white"],
+    ids=[
+        "flat",
+        "enlarged JPEG",
+        "opaque alpha",
+        "layer",
+        "grey layer",
+        "SVG",
+        "UTF-16 SVG",
+        "hidden layer",
+        "over a photo",
+        "SVG on white",
+    ],
 )
 def test_every_form_of_one_drawing_scores_alike(cli, name, save):
     Path("ann", name).parent.mkdir(parents=True)
@@ -63,7 +81,7 @@ def test_every_form_of_one_drawing_scores_alike(cli, name, save):
     assert (copy["id"], copy["participant"], copy["success"]) == ("plain/a.png", "ann", True)
     picture = to_tensor(run.picture(copy, "adversarial"))
     assert picture[:, 12:14, 6:20].max() < 0.15 and picture[:, 17:].min() > 0.8
-    assert 54 <= copy["area"] * 64**2 <= 80
+    assert 54 <= (picture.mean(0) < 0.6).sum() <= 90
 
 
 def test_a_doodles_own_svg_is_a_perfect_copy(cli):
@@ -85,13 +103,37 @@ def test_a_drawing_that_cannot_be_used_is_named_and_skipped(cli):
     (folder / "d.jpg").write_bytes(b"")
     (folder / "d.svg").write_text(SVG.format(square, '<circle cx="20" cy="20" r="9"/>'))
     (folder / "b.svg").write_text("<svg")
+    (folder / "a.svg").write_text(SVG.format('viewBox="0 0 200 200"', PHOTO + LINE))
     (folder / "._a.png").write_bytes(b"")
     errors = cli("score", "run", folder, MODEL).err.splitlines()
     causes = {Path(line.split(": ")[0].removeprefix("Skipping ")).name: line for line in errors}
     expected = {"a.webp": "same image", "stranger.png": "no image", "b.png": "aspect ratio", "b.bmp": "differs"}
     expected |= {"d.png": "nothing is drawn", "d.jpg": "identify", "d.svg": "filled", "b.svg": "read as SVG"}
+    expected |= {"a.svg": "fill the page"}
     assert set(causes) == set(expected) and all(words in causes[name] for name, words in expected.items())
     assert len(read_copies(Run.open("run"))) == 1
+
+
+def test_one_persons_copy_is_not_replaced_by_anothers(cli):
+    for name in ("ann", "bob"):
+        Path(name, "sheets").mkdir(parents=True)
+        with_line(clean()).save(f"{name}/sheets/a.png")
+    cli("score", "run", "ann/sheets", MODEL)
+    assert "--participant" in cli("score", "run", "bob/sheets", MODEL).err
+    cli("score", "run", "bob/sheets", "--participant=bob", MODEL)
+    assert [copy["participant"] for copy in read_copies(Run.open("run"))] == ["bob", "sheets"]
+
+
+def test_a_runs_own_pictures_are_no_ones_copies(cli):
+    assert "Nothing was scored" in cli("score", "run", ".", MODEL).out
+
+
+def test_lines_on_a_white_page_are_no_copy_of_a_photo_with_a_white_background(cli):
+    photo = torch.ones(3, 64, 64)
+    photo[:, 30:50, 30:50] = 0.4
+    with_line(Image.new("RGB", (64, 64), "white")).save("page.png")
+    with pytest.raises(UserError, match="draw on the image itself"):
+        read_drawing(Path("page.png"), photo, ["#000000"])
 
 
 def test_sheets_go_out_and_come_back(cli):
@@ -131,6 +173,7 @@ def test_the_simulated_hand_is_never_counted_as_human(cli):
     cli("transfer", "moved", MODEL)
     rows = {row["Run"]: row[CORNER] for row in table("moved/transfer/transfer.csv")}
     assert rows == {"moved": "1.0", "moved, human copies": "", "moved, simulated copies": "1.0"}
+    assert int(table("moved/transfer/transfer.csv")[2][f"{CORNER} count"]) <= 4  # Doodles, and not their copies.
 
 
 def test_the_simulated_hand_errs_in_each_stroke_apart():

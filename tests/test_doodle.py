@@ -182,8 +182,8 @@ def test_the_random_control_has_the_same_ink(scale):
 
 @pytest.mark.parametrize(
     "model",
-    [lambda x: Spot()(x.detach()).detach(), lambda x: Spot()(torch.tensor(x.numpy()))],
-    ids=["detached", "numpy"],
+    [lambda x: Spot()(x.detach()).detach(), lambda x: Spot()(torch.tensor(x.numpy())), lambda x: Spot()(x.detach())],
+    ids=["detached", "numpy", "trainable head"],
 )
 def test_a_model_without_gradients_is_refused(model):
     with pytest.raises(UserError, match="no gradients"):

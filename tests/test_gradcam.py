@@ -39,6 +39,13 @@ def test_a_frozen_model_needs_no_layer_named_and_is_left_as_it_was(name, options
     assert network.training and not any(layer._forward_hooks for layer in network.modules())
 
 
+def test_an_attention_matrix_is_not_taken_for_a_map():
+    network = timm.create_model("vit_tiny_patch16_224", img_size=64, depth=2)
+    for block in network.blocks:
+        block.attn.fused_attn = False
+    assert grad_cam(Classifier(network), torch.rand(1, 3, 64, 64)).shape == (1, 4, 4)
+
+
 @pytest.mark.parametrize(("model", "words"), [(lambda x: Spot()(x).detach(), "no gradients"), (Spot(), "no layer")])
 def test_a_model_without_a_map_gets_a_message(model, words):
     with pytest.raises(UserError, match=words):

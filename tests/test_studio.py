@@ -174,6 +174,13 @@ def test_a_study_has_equal_shares_hides_the_answers_and_takes_first_copies_only(
         client()
 
 
+def test_every_copy_is_dealt_and_shares_differ_by_one_at_most(doodle_run):
+    study = Study(Run.open(doodle_run), None, ["a", "b", "c"], copies=2)
+    shares = [[record["id"] for record in study.share_of(name)] for name in "abc"]
+    assert [len(set(share)) for share in shares] == [3, 3, 2]
+    assert sorted(id for share in shares for id in share) == sorted(2 * [record["id"] for record in study.doodles])
+
+
 GOOD = {"participant": "ann", "image": "plain/a.png", "strokes": HIT}
 
 
@@ -190,6 +197,7 @@ GOOD = {"participant": "ann", "image": "plain/a.png", "strokes": HIT}
         ("/copy/submit", GOOD | {"strokes": [{"points": [[1, 1]] * 6000}] * 2}, {}, 400),
         ("/copy/submit", GOOD | {"strokes": [{"points": [[1, 1]] * 300_000}]}, {}, 413),
         ("/copy/submit", GOOD | {"strokes": [{"points": [[1, float("nan")]]}]}, {}, 400),
+        ("/copy/submit", GOOD | {"strokes": [{"points": [[0, 0], [64, 64]] * 1000}]}, {}, 400),
         ("/copy/submit", [], {}, 400),
         ("/explore/upload", {"upload": "bm8gcGljdHVyZQ=="}, {}, 400),
         ("/explore/upload", {"upload": "huge"}, {}, 400),

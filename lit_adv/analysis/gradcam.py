@@ -47,7 +47,8 @@ def explain(model: Classifier, images: Tensor) -> tuple[Tensor, Tensor]:
                 logits = logits_of(model, images.to(model.device).clone().requires_grad_())
             except UserError as error:
                 raise NoGradCamError(f"{model.name} gives no gradients, so it has no Grad-CAM.") from error
-            for output in reversed(outputs):
+            attention = {(output.shape[1],) * 2 for output in outputs if output.ndim == 3}  # Square, but no map.
+            for output in (output for output in reversed(outputs) if output.shape[2:] not in attention):
                 if len(output) != len(images) or (features := _as_map(output.detach(), size_of(images))) is None:
                     continue
                 [gradient] = torch.autograd.grad(

@@ -8,18 +8,21 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 import torch
 from torch import Tensor
 
 from lit_adv.analysis.intervals import Estimate, lead
 from lit_adv.attacks.scoring import exact_logits
-from lit_adv.data.images import quantise, size_of
-from lit_adv.data.samples import Sample, read_samples
+from lit_adv.data.images import image_digest, quantise, size_of, to_tensor
+from lit_adv.data.layouts import ImageFile
+from lit_adv.data.samples import read_samples
 from lit_adv.hardware import images_at_once
 from lit_adv.models.classifier import Classifier
 from lit_adv.runs.folder import RunFolder
 from lit_adv.runs.measures import Record
+from lit_adv.runs.result import EXAMPLE
 from lit_adv.runs.run import Run
 from lit_adv.runs.sources import Listing
 from lit_adv.seeding import generator_for
@@ -68,9 +71,8 @@ def find_insights(run: Run, model: Classifier, listing: Listing, findings: int, 
             groups[record["label"]][record["prediction"]].setdefault(str(record["control_points"]), record)
 
     model = model.accelerated(listing.preprocessing.size)
-    used = {record["id"] for record in itertools.chain(run.records, RunFolder(run.path).skipped())}
     ranked = []
-    for label, others in _other_images(model, listing, used, set(groups), images + images // 2):
+    for label, others in _other_images(run, model, listing, set(groups), images + images // 2):
         ranking, test = others[: len(others) // 3], others[len(others) // 3 :]
         for records in groups[label].values():
             trials = [(_try(model, record, ranking, 1)[0], record) for record in list(records.values())[:_DOODLES]]
@@ -103,30 +105,37 @@ def _try(model: Classifier, record: Record, images: Tensor, controls: int) -> tu
 
 
 def _other_images(
-    model: Classifier, listing: Listing, used: set[str], labels: set[int], most: int
+    run: Run, model: Classifier, listing: Listing, labels: set[int], most: int
 ) -> Iterator[tuple[int, Tensor]]:
-    """For each of `labels` that has enough, up to `most` correctly classified images that the run has not seen."""
+    """For each of `labels` that has enough, up to `most` different, correctly classified images not of the run.
+
+    The run's images are told by their pixels, since another data root gives them other ids. The examples of a
+    class-wide run have no pictures, and go by their class and their file's name.
+    """
+    seen = {image_digest(to_tensor(run.picture(r, "clean"))) for r in run.records if r["label"] in labels}
+    skipped = RunFolder(run.path).skipped()
+    examples = {(r["label"], PurePosixPath(r["id"]).name) for r in skipped if r["stop_reason"] == EXAMPLE}
     kept: dict[int, list[Tensor]] = {label: [] for label in labels}
 
-    def is_wanted(class_name: str | None) -> bool:
-        return listing.labels[class_name] in kept if class_name in listing.labels else bool(kept)
-
-    # A class at a time, so that few images wait in memory. The sort is stable, so each class keeps its seeded order.
-    files = sorted((file for file in listing.files if file.id not in used), key=lambda file: file.class_name or "")
-    for class_name, members in itertools.groupby(files, key=lambda file: file.class_name):
-        wanted = itertools.takewhile(lambda file: is_wanted(file.class_name), members)
-        samples: Iterator[Sample] = read_samples(wanted, listing.labels, listing.preprocessing, lambda *_: None)
-        while batch := list(itertools.islice(samples, images_at_once(model.device, listing.preprocessing.size))):
+    # A class at a time, so that few images wait in memory. Images without labels come last, and can be of any.
+    by_label: dict[int | None, list[ImageFile]] = {label: [] for label in (*sorted(labels), None)}
+    for file in listing.files:
+        by_label.get(listing.labels.get(file.class_name or ""), []).append(file)
+    for label, files in by_label.items():
+        samples = read_samples(files, listing.labels, listing.preprocessing, lambda *_: None)
+        at_once = images_at_once(model.device, listing.preprocessing.size)
+        while (label in kept or (label is None and kept)) and (batch := list(itertools.islice(samples, at_once))):
             images = quantise(torch.stack([sample.image for sample in batch]))
             for sample, image, seen_as in zip(batch, images, _predictions(model, images).tolist(), strict=True):
-                if sample.label in (None, seen_as) and seen_as in kept:
+                is_new = image_digest(image) not in seen and (seen_as, PurePosixPath(sample.id).name) not in examples
+                if is_new and label in (None, seen_as) and seen_as in kept:
+                    seen.add(image_digest(image))
                     kept[seen_as].append(image)
                     if len(kept[seen_as]) == most:
                         yield seen_as, torch.stack(kept.pop(seen_as))
-        finished = [listing.labels[class_name]] if class_name in listing.labels else list(kept)
-        for label in finished:
-            if len(others := kept.pop(label, [])) >= LEAST_IMAGES:
-                yield label, torch.stack(others)
+        for finished in list(kept) if label is None else [label] if files else []:
+            if len(others := kept.pop(finished, [])) >= LEAST_IMAGES:
+                yield finished, torch.stack(others)
 
 
 def _predictions(model: Classifier, images: Tensor) -> Tensor:

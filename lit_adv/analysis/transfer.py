@@ -1,6 +1,8 @@
 """Whether a run's successes fool other models (the doodle paper's section 7.3), and survive being processed."""
 
 import io
+import statistics
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -21,9 +23,9 @@ Change = Callable[[Image.Image], Image.Image]
 
 
 class Count(NamedTuple):
-    """The paper's N_success and N_total."""
+    """The paper's N_success and N_total. Several copies of one doodle count as one, by their mean."""
 
-    fooled: int
+    fooled: float
     of: int
 
 
@@ -73,13 +75,14 @@ def _count(run: Run, model: Classifier, changes: dict[str, Change], targeted: bo
         logits = float32_logits(model, torch.stack([to_tensor(picture) for picture in pictures]).to(model.device))
         return goal.reached(logits.cpu(), torch.tensor([record["label"] for record in records]))
 
-    counts = torch.zeros(len(changes), 2, dtype=torch.long)
+    outcomes: dict[str, dict[str, list[bool]]] = {name: defaultdict(list) for name in changes}
     for first in range(0, len(wins), at_once):
         batch = wins[first : first + at_once]
         clean, attacked = ([run.picture(record, kind) for record in batch] for kind in ("clean", "adversarial"))
-        for row, change in zip(counts, changes.values(), strict=True):
+        for name, change in changes.items():
             with model.evaluating():
                 right = ~reached(Goal(), batch, list(map(change, clean)))
-                fooled = right & reached(goal, batch, list(map(change, attacked)))
-            row += torch.stack([fooled.sum(), right.sum()])
-    return {name: Count(*row) for name, row in zip(changes, counts.tolist(), strict=True)}
+                fooled = reached(goal, batch, list(map(change, attacked)))
+            for row in right.nonzero().flatten().tolist():
+                outcomes[name][batch[row]["id"]].append(bool(fooled[row]))
+    return {name: Count(sum(map(statistics.fmean, each.values())), len(each)) for name, each in outcomes.items()}

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import torch
 from lightning import LightningModule, Trainer
-from torch import Tensor
+from torch import Tensor, nn
 
 from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.scoring import exact_logits
@@ -80,8 +80,8 @@ class Attack(LightningModule):
         """
         raise NotImplementedError
 
-    def inputs(self) -> dict[str, str]:
-        """For each option that names files, a digest of them, so that a run notices when they change."""
+    def inputs(self) -> dict[str, Any]:
+        """What options come to, where their values do not tell: digests of the files that they name, or a default."""
         return {}
 
     def settings(self, class_path: str, options: dict[str, Any], model: Classifier) -> dict[str, Any]:
@@ -106,7 +106,7 @@ class Attack(LightningModule):
     def forward(
         self, model: Model, images: Tensor, labels: Tensor | Sequence[int] | None = None, seed: int = 0
     ) -> list[Result]:
-        """A result for each of `images` (count, 3, H, W) in [0, 1], in order. `model` must be on their device."""
+        """A result for each of `images` (count, 3, H, W) in [0, 1], in order."""
         if labels is not None and len(labels) != len(images):
             raise UserError(f"There are {len(images)} images but {len(labels)} labels.")
         samples = [Sample(str(n), x, None if labels is None else int(labels[n])) for n, x in enumerate(images)]
@@ -215,7 +215,10 @@ def require_plain_trainer(trainer: Trainer) -> None:
 
 @torch.inference_mode(False)  # Tensors that are moved in inference mode could not serve gradients.
 def _as_classifier(model: Model, device: torch.device | None = None) -> Classifier:
-    return model if isinstance(model, Classifier) else Classifier(model).to(device)
+    """A module with weights stays where it is. Any other model is given images on `device`."""
+    if isinstance(model, Classifier):
+        return model
+    return Classifier(model).to(None if isinstance(model, nn.Module) and model.state_dict() else device)
 
 
 def _checked(sample: Sample, shape: torch.Size) -> Sample:

@@ -55,7 +55,8 @@ class Doodle(Attack):
         target: greedy: the class to reach, by index or name. By default, any but the label.
         also: greedy: further models that the same doodle must fool, named as for --model.
         class_images: greedy: make one doodle for each class, on this many of its images, and score it on the rest.
-        gradients: greedy: false makes it a black-box attack, which sees only the scores of 8-bit pictures.
+        gradients: greedy: false makes it a black-box attack, which sees only the scores of 8-bit pictures. It
+            takes up to 2 × max_passes queries, and 101 more to measure its result.
         starts: paper: the most random starts. By default 3.
         steps: paper: steps in a start (N_itr). By default 10,000.
         draws: paper: jittered copies in a step (B). By default 10.
@@ -96,6 +97,7 @@ class Doodle(Attack):
         self.ink_bound = _MAX_INK if self.max_ink is None else self.max_ink
         if not 0 < self.ink_bound <= 1:
             raise UserError(f"max_ink is {self.max_ink}, but is a share of the image: 0.02 is 2%.")
+        self.also = [self.also] if isinstance(self.also, str) else self.also
         self.rgb = _rgb(self.colour)
         if self.rasteriser == "diffvg":
             load_diffvg()
@@ -127,8 +129,9 @@ class Doodle(Attack):
         self.control_points = nn.Parameter(control_points.clone())
         return self.control_points
 
-    def inputs(self) -> dict[str, str]:
-        return {"also": ", ".join(self.load(name).identity() for name in self.also)} if self.also else {}
+    def inputs(self) -> dict[str, Any]:
+        also = ", ".join(self.load(name).identity() for name in self.also or ())
+        return {"also": also or None, "max_ink": self.ink_bound if self.algorithm == "greedy" else None}
 
     def others(self, model: Classifier, size: tuple[int, int]) -> list[Classifier]:
         return [Aligned(self.load(name).to(model.device), model.classes).accelerated(size) for name in self.also or ()]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import get_gradient_edge
 
 from lit_adv.data.images import quantise
 from lit_adv.errors import UserError
@@ -44,9 +45,19 @@ def logits_of(model: Classifier, images: Tensor) -> Tensor:
         if "requires grad" in str(error):  # It left torch, as with .numpy().
             raise UserError(refusal) from error
         raise
-    if images.requires_grad and not logits.requires_grad:
+    # A user's model may have a trainable head, and yet run its backbone under no_grad.
+    if images.requires_grad and not (logits.requires_grad and (not model.opaque or _depends(logits, images))):
         raise UserError(refusal)
     return logits.unflatten(0, images.shape[:-3])
+
+
+def _depends(output: Tensor, input: Tensor) -> bool:
+    wanted, waiting, seen = get_gradient_edge(input).node, [output.grad_fn], set()
+    while waiting and (node := waiting.pop()) is not wanted:
+        if node is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return node is wanted
 
 
 @contextmanager
@@ -56,10 +67,16 @@ def _without_tf32() -> Iterator[None]:
     # Reading `allow_tf32` fails once anyone has set `fp32_precision`, but setting it keeps the two in step.
     pairs = [(backends.cudnn, backends.cudnn.conv), (backends.cuda.matmul, backends.cuda.matmul)]
     rounding = [switch for switch, state in pairs if state.fp32_precision == "tf32"]
+    # The setting "medium" also rounds a CPU's products, to bfloat16, and only its own function keeps it whole.
+    medium = backends.cuda.matmul in rounding and backends.mkldnn.matmul.fp32_precision == "bf16"
     try:
+        if medium:
+            torch.set_float32_matmul_precision("highest")
         for switch in rounding:
             switch.allow_tf32 = False
         yield
     finally:
         for switch in rounding:
             switch.allow_tf32 = True
+        if medium:
+            torch.set_float32_matmul_precision("medium")

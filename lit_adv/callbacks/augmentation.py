@@ -42,6 +42,8 @@ class DoodleAugmentation(Guest):
             raise UserError(f"share is {share}, but must lie in [0, 1].")
         self.share, self.adversarial, self.seed = share, adversarial, seed
         self.doodle = Doodle(max_passes=16) if doodle is None else doodle
+        if self.doodle.class_images or self.doodle.also or self.doodle.target is not None:
+            raise UserError("Augmentation draws against one model and image.\nLeave out class_images, also and target.")
         self._undo: tuple[Tensor, Tensor, Tensor] | None = None
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:

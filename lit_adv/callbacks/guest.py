@@ -12,7 +12,7 @@ from lit_adv.models.classifier import Classifier
 from lit_adv.models.normalise import Normalise
 
 _LABEL_KEYS = ("label", "labels", "target", "targets", "y")
-_SLACK = 0.02  # A batch in 16 bits does not come back to [0, 1] exactly.
+_SLACK = 0.25  # Bicubic resizing overshoots [0, 1] by a tenth. A wrong mean and std do so by far more.
 
 
 class Guest(Callback):
@@ -21,7 +21,8 @@ class Guest(Callback):
         mean: What the host's data pipeline has subtracted from images in [0, 1].
         std: What it has then divided them by.
         image_key: The images' key or position in a batch. By default, the only tensor of shape (count, 3, H, W).
-        label_key: The same for the labels. By default, the second item, or that under label, target or y.
+        label_key: The same for the labels. By default, those under label, target or y, or else the only
+            tensor with a class for each image.
     """
 
     needs_images_of: ClassVar[str]  # The split. `lit-adv fit` would otherwise serve a frozen backbone's features.
@@ -57,9 +58,16 @@ class Guest(Callback):
 
     def labels_in(self, batch: Any) -> Tensor:
         """Class indices, also where the batch has one-hot rows."""
-        keys = [key for key in (*_LABEL_KEYS, 1) if key in _items(batch)]
-        key = self.label_key if self.label_key is not None else next(iter(keys), "label")
-        labels = torch.as_tensor(self._item(batch, key))
+        items, count = _items(batch), len(self.images_in(batch))
+        keys = [key for key in _LABEL_KEYS if key in items] or [key for key in items if _is_labels(items[key], count)]
+        if self.label_key is None and len(keys) != 1:
+            raise UserError(
+                f"{type(self).__name__} found {len(keys)} tensors that could be the labels in a batch with the items "
+                f"{some(items, 6)}.\nName the labels with label_key."
+            )
+        key = keys[0] if self.label_key is None else self.label_key
+        if not _is_labels(labels := torch.as_tensor(self._item(batch, key)), count):
+            raise UserError(f"Item {key!r} of a batch has no class for each image.\nName the labels with label_key.")
         return labels.argmax(1) if labels.ndim == 2 and labels.shape[1] > 1 else labels.flatten().long()
 
     def in_unit_range(self, images: Tensor) -> Tensor:
@@ -98,6 +106,10 @@ class _InOwnType(nn.Module):
 
 def _items(batch: Any) -> Mapping[Any, Any]:
     return batch if isinstance(batch, Mapping) else dict(enumerate([batch] if isinstance(batch, Tensor) else batch))
+
+
+def _is_labels(value: Any, count: int) -> bool:
+    return isinstance(value, Tensor) and value.ndim in (1, 2) and len(value) == count
 
 
 def _is_images(value: Any) -> bool:

@@ -9,7 +9,7 @@ from lit_adv.attacks.base import Attack
 from lit_adv.callbacks.validation import ValidationAttack
 from lit_adv.data.samples import Sample
 from lit_adv.models.classifier import Classifier
-from lit_adv.runs.result import MISCLASSIFIED
+from lit_adv.runs.result import EXAMPLE, MISCLASSIFIED
 
 
 class RobustnessMonitor(ValidationAttack):
@@ -27,7 +27,7 @@ class RobustnessMonitor(ValidationAttack):
         self.name = name
 
     def use(self, trainer: Trainer, host: LightningModule, model: Classifier, samples: list[Sample]) -> None:
-        results = self.results(model, samples)
+        results = [result for result in self.results(model, samples) if result.stop_reason != EXAMPLE]
         rows = [(1, result.stop_reason != MISCLASSIFIED, result.attacked, result.success) for result in results]
         counts = torch.tensor(rows, dtype=torch.float32, device=host.device).view(-1, 4).sum(0)
         seen, correct, attacked, fooled = trainer.strategy.reduce(counts, reduce_op="sum").tolist()

@@ -49,9 +49,9 @@ class PictureLogger(ValidationAttack):
         require_at_least(1, every_n_epochs=every_n_epochs)
         self.name, self.every_n_epochs, self.gradcam, self.folder = name, every_n_epochs, gradcam, folder
 
-    def places(self, trainer: Trainer) -> range:
+    def places(self, trainer: Trainer) -> dict[int, str]:
         due = trainer.state.fn != "fit" or (trainer.current_epoch + 1) % self.every_n_epochs == 0
-        return range(self.images if due and trainer.is_global_zero else 0)
+        return self.own_places(trainer) if due and trainer.is_global_zero else {}
 
     def use(self, trainer: Trainer, host: LightningModule, model: Classifier, samples: list[Sample]) -> None:
         if not samples:

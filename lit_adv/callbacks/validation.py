@@ -1,5 +1,6 @@
-"""Attacking the first validation images, without a trace on the host."""
+"""Attacking a few validation images, without a trace on the host."""
 
+import itertools
 from collections.abc import Sized
 from typing import Any
 
@@ -10,9 +11,10 @@ from lit_adv.attacks.base import Attack
 from lit_adv.attacks.doodle import Doodle
 from lit_adv.callbacks.guest import Guest
 from lit_adv.data.samples import Sample
-from lit_adv.errors import require_at_least
+from lit_adv.errors import UserError, require_at_least
 from lit_adv.models.classifier import Classifier
 from lit_adv.runs.result import Result
+from lit_adv.seeding import stable_hash
 
 
 class ValidationAttack(Guest):
@@ -20,7 +22,7 @@ class ValidationAttack(Guest):
 
     Args:
         attack: Any of ours. By default, a doodle with 60 passes.
-        images: How many, over all processes.
+        images: How many, over all processes. They are spread evenly over the validation set.
         dataloader: Which of several validation loaders.
         seed: The attack's. It is the same in every epoch.
     """
@@ -36,14 +38,32 @@ class ValidationAttack(Guest):
         self.images, self.dataloader, self.seed = images, dataloader, seed
         self._samples: list[Sample] = []
 
-    def places(self, trainer: Trainer) -> range:
-        """Where this process's first images stand among all. A DistributedSampler deals them out in turn."""
+    def places(self, trainer: Trainer) -> dict[int, str]:
+        """Which of the images that this process validates it is to attack, and their ids."""
+        count, shards = self._extent(trainer)
+        spread = enumerate(_spread(self.images, count))
+        if shards == 1:  # Every process sees every image.
+            return {place: str(place) for n, place in spread if n % trainer.world_size == trainer.global_rank}
+        # A DistributedSampler deals the images out in turn. What it repeats to fill up lies past `count`.
+        return {place // shards: str(place) for _, place in spread if place % shards == trainer.global_rank}
+
+    def own_places(self, trainer: Trainer) -> dict[int, str]:
+        """The same, for a process that works alone."""
+        count, shards = self._extent(trainer)
+        return {place: str(place) for place in _spread(self.images, -(-count // shards))}
+
+    def _extent(self, trainer: Trainer) -> tuple[int, int]:
+        """How many images a validation has, and in how many shards. If the loader does not say, the first serve."""
         loaders = trainer.val_dataloaders
+        loaders = [*loaders.values()] if isinstance(loaders, dict) else loaders
+        batches = trainer.num_val_batches
+        if not 0 <= self.dataloader < len(batches):
+            raise UserError(f"dataloader is {self.dataloader}, but there are {len(batches)}, counted from 0.")
         loader = loaders[self.dataloader] if isinstance(loaders, list | tuple) else loaders
-        dataset = getattr(loader, "dataset", None)
-        # Past the data set's end, the sampler repeats images.
-        count = min(self.images, len(dataset)) if isinstance(dataset, Sized) else self.images
-        return range(trainer.global_rank, count, trainer.world_size)
+        shards = getattr(getattr(loader, "sampler", None), "num_replicas", 1)
+        if not (getattr(loader, "batch_size", None) and isinstance(loader.dataset, Sized)):
+            return self.images, shards
+        return int(min(len(loader.dataset), batches[self.dataloader] * loader.batch_size * shards)), shards
 
     def use(self, trainer: Trainer, host: LightningModule, model: Classifier, samples: list[Sample]) -> None:
         raise NotImplementedError
@@ -52,17 +72,28 @@ class ValidationAttack(Guest):
         return sorted(self.attack.run(model, samples, seed=self.seed), key=lambda result: int(result.id))
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._samples = []
+        self._samples, self._passed = [], 0
+        self._places = self.places(trainer) if not trainer.sanity_checking else {0: "0"}
 
     def on_validation_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        if dataloader_idx == self.dataloader and (wanted := self.places(trainer)[len(self._samples) :]):
-            images, labels = self.checked(self.images_in(batch)[: len(wanted)]), self.labels_in(batch).tolist()
-            self._samples += [Sample(str(n), *pair) for n, *pair in zip(wanted, images, labels, strict=False)]
+        if dataloader_idx != self.dataloader or len(self._samples) == len(self._places):
+            return
+        images, first = self.images_in(batch), self._passed
+        self._passed += len(images)
+        if rows := [place - first for place in self._places if first <= place < self._passed]:
+            pairs = zip(rows, self.checked(images[rows]), self.labels_in(batch)[rows].tolist(), strict=True)
+            self._samples += [Sample(self._places[first + row], image, label) for row, image, label in pairs]
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         samples, self._samples = self._samples, []
         if not trainer.sanity_checking:
             with isolate_rng():  # The host's forward pass may draw random numbers even in eval mode.
                 self.use(trainer, pl_module, self.classifier(pl_module), samples)
+
+
+def _spread(wanted: int, count: int) -> list[int]:
+    """One place from each of `wanted` equal stretches, since validation images often come a class at a time."""
+    ends = [n * count // wanted for n in range(wanted + 1)]
+    return [first + stable_hash(first) % (last - first) for first, last in itertools.pairwise(ends) if last > first]

@@ -1,6 +1,7 @@
 """Writing an attack's results as they finish."""
 
 import inspect
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -38,6 +39,7 @@ class ResultWriter(Callback):
         attack, job = pl_module, pl_module.job
         names = inspect.signature(type(attack)).parameters
         options = {name: getattr(attack, name) for name in names if hasattr(attack, name)}
+        options = json.loads(json.dumps(options, default=str))  # Paths, for one.
         path = f"{type(attack).__module__}.{type(attack).__qualname__}"
         config = yaml.safe_dump({"attack": {"class_path": path, "init_args": options}, "seed_everything": job.seed})
         settings = attack.settings(path, options, pl_module.model) | {

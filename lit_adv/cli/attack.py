@@ -76,7 +76,7 @@ def main(arguments: list[str]) -> None:
     model = Classifier.load(config.model, data.mean, data.std)
     listing = list_images(data, model, seed)
     files, settings = listing.files, _settings(config, attack, model, listing)
-    run = RunFolder(Path(config.out).expanduser() if config.out else _default_folder(config, settings))
+    run = RunFolder(config.out or _default_folder(config, settings))
 
     progress = [AttackProgress(run, len(files), data.limit)] if config.trainer.enable_progress_bar is not False else []
     writer = ResultWriter(run)

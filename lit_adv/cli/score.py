@@ -13,11 +13,12 @@ from lit_adv.models.classifier import Classifier
 from lit_adv.report.copy_tables import copies_table
 from lit_adv.report.runs_page import write_report
 from lit_adv.report.table import printable
-from lit_adv.runs.copies import FILE
+from lit_adv.runs.copies import FILE, read_copies
 from lit_adv.runs.folder import REPORT
 from lit_adv.runs.measures import Record
 from lit_adv.runs.run import Run, open_runs
 from lit_adv.runs.sources import model_of
+from lit_adv.seeding import stable_hash
 
 
 def main(arguments: list[str]) -> None:
@@ -50,17 +51,21 @@ def main(arguments: list[str]) -> None:
 
 
 def _score_files(run: Run, model: Classifier, root: Path, participant: str | None) -> Iterator[Record]:
-    names, seen = Names(run.records), dict[tuple[str, str], Path]()
+    """A file replaces its own earlier score. Another file's is replaced only for a `participant` who is named."""
+    earlier = [] if participant else [copy for copy in read_copies(run) if copy["source"] == FILE]
+    names, places = Names(run.records), {(copy["participant"], copy["id"]): copy["place"] for copy in earlier}
     for path in find_drawings(root):
+        place = f"{stable_hash(str(path)):016x}"
         try:
             record, folder = names.match(path)
             who = participant or (folder.name if root not in folder.parents else folder.relative_to(root).as_posix())
             if not record["success"]:
                 raise UserError("its doodle did not fool the model either")
-            picture, ink = read_drawing(path, to_tensor(run.picture(record, "clean")))
-            if seen.setdefault((who, record["id"]), path) != path:
-                raise UserError(f"{seen[who, record['id']].name} is of the same image, by the same participant")
+            picture = read_drawing(path, to_tensor(run.picture(record, "clean")), record["colours"])
+            if places.setdefault((who, record["id"]), place) != place:
+                raise UserError(f"{who} has another file of the same image: if it is not theirs, pass --participant")
         except UserError as error:
             print(printable(f"Skipping {path}: {error}."), file=sys.stderr)
         else:
-            yield score_copy(run, model, record, picture, ink, {"source": FILE, "participant": who, "file": path.name})
+            origin = {"source": FILE, "participant": who, "file": path.name, "place": place}
+            yield score_copy(run, model, record, picture, origin)

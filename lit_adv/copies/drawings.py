@@ -6,27 +6,34 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-import torch
-from PIL import Image
+from PIL import Image, ImageColor
 from torch import Tensor
 
+from lit_adv.copies.scoring import visible_ink
 from lit_adv.copies.svg_files import read_svg
 from lit_adv.data.images import open_image, read_image, size_of, to_tensor
 from lit_adv.errors import UserError, some
-from lit_adv.runs.folder import file_stem
+from lit_adv.runs.copies import COPIES
+from lit_adv.runs.folder import CONTACT_SHEET, REPORT, SUMMARY, file_stem
 from lit_adv.runs.measures import Record
 from lit_adv.strokes.freehand import draw_strokes
 
 GUIDES = "guides"  # The folder of the doodles to copy, among the sheets.
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".svg")
-_INKED = 0.25  # The change in a channel that is a stroke, and not JPEG or resampling.
+_OF_A_RUN = ("clean", "adversarial", "svg", "masks", "insights", "transfer", COPIES, REPORT, CONTACT_SHEET)
 _ASPECT = 0.01
 
 
 def find_drawings(root: Path) -> Iterator[Path]:
+    """Not hidden files, guides, or the computer's own pictures in a run folder that lies under `root`."""
+
+    def is_passed_over(place: Path) -> bool:
+        in_a_run = (place.parent / SUMMARY).is_file() and place.name in _OF_A_RUN
+        return place.name.startswith(".") or place.name == GUIDES or in_a_run
+
     for path in [root] if root.is_file() else sorted(root.rglob("*")):
-        parts = path.relative_to(root).parts
-        if path.suffix.lower() in _SUFFIXES and GUIDES not in parts and not any(p.startswith(".") for p in parts):
+        places = (place for place in (path, *path.parents) if root in place.parents)
+        if path.suffix.lower() in _SUFFIXES and not any(map(is_passed_over, places)):
             yield path
 
 
@@ -50,29 +57,26 @@ class Names:
         return next(iter(found.values())), path.parent.parent if in_class else path.parent
 
 
-def read_drawing(path: Path, clean: Tensor) -> tuple[Tensor, Tensor]:
-    """The picture (3, H, W) that `path` makes of `clean`, and its ink (H, W)."""
+def read_drawing(path: Path, clean: Tensor, colours: Sequence[str]) -> Tensor:
+    """The picture (3, H, W) that `path` makes of `clean`. The original doodle has these `colours`."""
     size = size_of(clean)
     if path.suffix.lower() == ".svg":
         strokes, canvas = read_svg(path, size)
         _require_shape(canvas, size)
-        picture, ink = draw_strokes(clean, strokes)
+        picture, _ = draw_strokes(clean, strokes)
     else:
         image = open_image(path)
         _require_shape(image.size[::-1], size)
+        layer = image.convert("RGBA") if image.has_transparency_data else read_image(path).convert("RGBA")
         # An average over areas undoes the sheets' enlargement exactly.
-        if image.has_transparency_data and (layer := image.convert("RGBA")).getchannel("A").getextrema() != (255, 255):
-            rgba = to_tensor(layer.resize(size[::-1], Image.Resampling.BOX))
-            picture, ink = clean.lerp(rgba[:3], rgba[3]), rgba[3]
-        else:
-            picture, ink = to_tensor(read_image(path).resize(size[::-1], Image.Resampling.BOX)), torch.ones(size)
-        if ink.mean() > 0.5:  # The photo is in the file too, so the ink is what differs from it.
-            ink = ((picture - clean).abs().amax(0) > _INKED).float()
-    if not ink.any():
+        rgba = to_tensor(layer.resize(size[::-1], Image.Resampling.BOX))
+        picture = clean.lerp(rgba[:3], rgba[3])
+    if not (ink := visible_ink(picture, clean)).any():
         raise UserError("nothing is drawn on it")
-    if ink.mean() > 0.3:
+    erased = (picture.amin(0)[ink] > 0.9).float().mean() > 0.3 and all(min(ImageColor.getrgb(c)) < 200 for c in colours)
+    if erased or ink.float().mean() > 0.3:
         raise UserError("too much of it differs from the image: draw on the image itself, or on a transparent layer")
-    return picture, ink
+    return picture
 
 
 def _require_shape(found: Sequence[float], size: tuple[int, int]) -> None:

@@ -46,6 +46,12 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
+def image_digest(image: Tensor) -> str:
+    """Tells an input by its 8-bit pixels."""
+    levels = (image * 255).round().byte().cpu().numpy()
+    return hashlib.sha256(repr(levels.shape).encode() + levels.tobytes()).hexdigest()[:32]
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     """How a photo becomes a model's input: a resize, then a centre crop.

@@ -1,6 +1,5 @@
 """Keeping the maps of detectors and saliency models, which cost as much as many queries."""
 
-import hashlib
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_adv.data.downloads import cache_folder
-from lit_adv.data.images import file_digest
+from lit_adv.data.images import file_digest, image_digest
 from lit_adv.files import replacing
 from lit_adv.seeding import stable_hash
 
@@ -30,7 +29,7 @@ class CachedMaps:
 
     def __call__(self, images: Tensor) -> Tensor:
         folder = cache_folder() / "regions" / f"{stable_hash(_VERSION, self.identity):016x}"
-        paths = [folder / f"{_digest(image)}.npz" for image in images]
+        paths = [folder / f"{image_digest(image)}.npz" for image in images]
         if missing := [index for index, path in enumerate(paths) if not path.exists()]:
             with torch.random.fork_rng(devices=[]):  # Building a network draws initial weights.
                 self._model = self._model or self._load(self.source).eval()
@@ -46,11 +45,6 @@ class CachedMaps:
         path = Path(self.source).expanduser()
         files = path.iterdir() if path.is_dir() else [path, path.with_suffix(".cfg")] if path.is_file() else []
         return " ".join(file_digest(file) for file in sorted(files) if file.is_file()) or self.source
-
-
-def _digest(image: Tensor) -> str:
-    levels = (image * 255).round().byte().cpu().numpy()
-    return hashlib.sha256(repr(levels.shape).encode() + levels.tobytes()).hexdigest()[:32]
 
 
 def _read(path: Path) -> Tensor:

@@ -10,7 +10,7 @@ from lit_adv.runs.copies import SIMULATED, copies_as_runs, read_copies
 from lit_adv.runs.measures import FOOLED, Record
 from lit_adv.runs.run import Run
 
-_FIELDS = ("id", "source", "participant", "success", "distance", "area")
+_FIELDS = ("id", "source", "participant", "success", "distance")
 
 
 def copies_table(runs: Sequence[Run]) -> Table:

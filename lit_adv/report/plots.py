@@ -96,11 +96,14 @@ def _sweep(runs: list[Run], results: list[list[Record]], keys: list[str]) -> Fig
     """The second paper's Figure 4: the setting with more values along x, and a curve for each of the other's."""
     along, *other = sorted(keys, key=lambda key: -len({str(run.settings.get(key)) for run in runs}))
     numeric = all(type(run.settings.get(along)) in (int, float) for run in runs)
+    # A long value, such as a model's, goes by the first run that has it.
+    short = {str(run.settings.get(along)): run.name for run in reversed(runs)}
+    short = {value: printable(value if len(value) <= 16 else name) for value, name in short.items()}
     curves: dict[str, list[tuple[Any, list[Record]]]] = defaultdict(list)
     for run, records in zip(runs, results, strict=True):
         value = run.settings.get(along)
         label = ", ".join(f"{key} {run.settings.get(key)}" for key in other)
-        curves[label].append((value if numeric else printable(str(value)).partition(" (")[0][-16:], records))
+        curves[label].append((value if numeric else short[str(value)], records))
 
     measures = [measure for measure in measures_for(results[0][0]) if measure.key in _SWEPT]
     figure = Figure((2.8 * len(measures), 3), layout="constrained")

@@ -34,13 +34,17 @@ def save_copy(run: Run, copy: Record, picture: Tensor) -> Record:
 
 
 def read_copies(run: Run) -> list[Record]:
-    copies = []
+    """Those of the run's results: one whose line has been deleted has no original."""
+    copies, ids = [], {record["id"] for record in run.records}
     for path in (run.path / COPIES).glob("*/[!.]*.json"):
         try:
             copies.append(json.loads(path.read_bytes()))
         except ValueError as error:
             raise UserError(f"{path} is damaged.\nRestore or delete it.") from error
-    return sorted(copies, key=lambda copy: (copy["id"], copy["source"], copy["participant"]))
+    return sorted(
+        (copy for copy in copies if copy["id"] in ids),
+        key=lambda copy: (copy["id"], copy["source"], copy["participant"]),
+    )
 
 
 def copies_as_runs(run: Run) -> dict[str, Run]:

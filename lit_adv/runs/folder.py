@@ -36,7 +36,7 @@ class RunFolder:
     """An image is finished once its line is whole. Its files are written first, so no line lacks them."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path, self.is_open = Path(path), False
+        self.path, self.is_open = Path(path).expanduser(), False
         self._examples: set[str] = set()  # Those on record already: a resumed run goes through them again.
 
     def results(self) -> Iterator[Record]:
@@ -54,9 +54,12 @@ class RunFolder:
         path = self.path / SUMMARY
         try:
             summary = json.loads(path.read_bytes())
-        except (FileNotFoundError, ValueError) as error:
-            raise UserError(f"{path} is missing or damaged.\nRestore it, or use another folder.") from error
-        if summary["format"] > RUN_FORMAT:
+            is_newer = summary["format"] > RUN_FORMAT
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{path} is missing, damaged or not a run's.\nRestore it, or use another folder."
+            ) from error
+        if is_newer:
             raise UserError(f"{self.path} has format {summary['format']}, newer than this lit-adv.\nUpgrade it.")
         return summary
 

@@ -27,7 +27,7 @@ class Run:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Run":
-        folder = RunFolder(Path(path).expanduser())
+        folder = RunFolder(path)
         if not (folder.path / SUMMARY).is_file():
             raise UserError(f"{path} is no run folder: it has no {SUMMARY}.\nGive one that lit-adv attack has written.")
         summary, records = folder.summary(), sorted(folder.results(), key=lambda record: record["id"])

@@ -36,12 +36,14 @@ def list_images(data: AttackData, model: Classifier, seed: int) -> Listing:
 
 def describe_sources(model: str, data: AttackData) -> dict[str, Any]:
     """For summary.json: with whole paths, so that another working directory finds them too."""
+    paths = {"root": whole_path(data.root), "labels": whole_path(data.labels)}
+    return {"model": whole_path(model), "data": vars(data) | paths}
 
-    def whole(name: Any) -> Any:
-        exists = isinstance(name, str) and Path(name).expanduser().exists()
-        return str(Path(name).expanduser().resolve()) if exists else name
 
-    return {"model": whole(model), "data": vars(data) | {"root": whole(data.root), "labels": whole(data.labels)}}
+def whole_path(name: Any) -> Any:
+    """`name` itself, unless it is a file or a folder."""
+    exists = isinstance(name, str) and Path(name).expanduser().exists()
+    return str(Path(name).expanduser().resolve()) if exists else name
 
 
 def data_of(run: Run, root: str | None = None) -> AttackData:
@@ -51,7 +53,7 @@ def data_of(run: Run, root: str | None = None) -> AttackData:
         raise UserError(f"{run.path} does not say where its images are.\nPass --data.root.")
     known = {field.name: stored[field.name] for field in fields(AttackData) if field.name in (stored or ())}
     settings: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in known.items()}
-    settings["root"] = root or settings["root"]
+    settings |= {"root": root or settings["root"], "image_size": run.size}
     return AttackData(**settings)
 
 

@@ -11,6 +11,7 @@ from lit_adv.data.images import size_of
 from lit_adv.strokes.bezier import bernstein, flatten
 from lit_adv.strokes.raster import draw, rasterise_lines
 
+_LONGEST_SEGMENT = 4.0  # Pixels.
 _TOLERANCE = 5.0  # Pixels, between a stroke and the curves that are fitted to it.
 
 
@@ -30,9 +31,18 @@ def draw_strokes(image: Tensor, strokes: Sequence[Stroke]) -> tuple[Tensor, Tens
     for (width, colour, opacity), group in itertools.groupby(strokes, lambda s: (s.width, s.colour, s.opacity)):
         # A first point twice, so that a dot is a line too.
         segments = torch.cat([torch.cat([s.points[:1], s.points]).unfold(0, 2, 1).mT for s in group]).to(image.device)
-        coverage = opacity * rasterise_lines(segments, size_of(image), width)
+        coverage = opacity * rasterise_lines(_shortened(segments), size_of(image), width)
         image, bare = draw(image, coverage, image.new_tensor(colour)), bare * (1 - coverage)
     return image, 1 - bare
+
+
+def _shortened(segments: Tensor) -> Tensor:
+    """`segments` (S, 2, 2) cut into short ones: the rasteriser gives each a window as large as the longest needs."""
+    pieces = (segments.diff(dim=1).norm(dim=2)[:, 0] / _LONGEST_SEGMENT).ceil().clamp(min=1).long()
+    whole = torch.repeat_interleave(pieces)
+    place = torch.arange(len(whole), device=whole.device) - (pieces.cumsum(0) - pieces)[whole]
+    shares = torch.stack([place, place + 1], dim=1) / pieces[whole, None]
+    return segments[whole, :1].lerp(segments[whole, 1:], shares[..., None])
 
 
 def fit_curves(strokes: Sequence[Stroke], most: int) -> Tensor:

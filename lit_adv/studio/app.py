@@ -83,7 +83,11 @@ def create_app(study: Study, host: str = "127.0.0.1") -> Flask:
     def task() -> Reply:
         name = study.participant(read().participant)
         record = study.next_for(name)
-        reply = {"participant": name, "share": study.share, "submitted": list(map(result, study.submitted_by(name)))}
+        reply = {
+            "participant": name,
+            "share": len(study.share_of(name)),
+            "submitted": list(map(result, study.submitted_by(name))),
+        }
         if record is None:
             return reply
         guide = data_url(run.picture(record, "adversarial"), "PNG")

@@ -1,6 +1,8 @@
 """What the page and the server send each other."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Annotated, Any
 
 import torch
@@ -9,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from lit_adv.errors import UserError
 from lit_adv.strokes.freehand import Stroke
 
-MOST_STROKES, MOST_POINTS = 100, 10_000
+MOST_STROKES, MOST_POINTS, MOST_LENGTH = 100, 10_000, 50_000
 _Coordinate = Annotated[float, Field(ge=-10_000, le=10_000)]
 
 
@@ -37,6 +39,8 @@ class Message(BaseModel):
             ) from error
         if sum(len(stroke.points) for stroke in message.strokes) > MOST_POINTS:
             raise UserError(f"A drawing may have {MOST_POINTS:,} points at most. Undo a stroke.")
+        if sum(math.dist(*pair) for stroke in message.strokes for pair in pairwise(stroke.points)) > MOST_LENGTH:
+            raise UserError(f"A drawing's lines may be {MOST_LENGTH:,} pixels long at most. Undo a stroke.")
         return message
 
     def drawn(self, width: float) -> list[Stroke]:

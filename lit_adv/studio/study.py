@@ -1,6 +1,5 @@
 """The Copy mode: who copies which doodle, and keeping what they submit."""
 
-import math
 import threading
 import unicodedata
 from collections import Counter
@@ -32,7 +31,10 @@ class Study:
         self.run, self.model, self.copies, self.lock = run, model, copies, threading.RLock()
         self.doodles = worth_copying(run)
         self.invited = {_tidy(name).casefold(): _tidy(name) for name in participants}
-        self.share = min(len(self.doodles), math.ceil(copies * len(self.doodles) / max(1, len(self.invited))))
+        # Dealt like cards, so that shares differ by one at most and are the same after a restart.
+        names = sorted(self.invited.values())
+        cards = [record for record in self.doodles for _ in range(min(copies, len(names)))]
+        self._dealt = {name: cards[place :: len(names)] for place, name in enumerate(names)}
         self._submitted: list[Record] = []
         self._drawing: dict[str, Record] = {}
 
@@ -58,22 +60,25 @@ class Study:
     def submitted_by(self, name: str) -> list[Record]:
         return [copy for copy in self._submitted if copy["participant"] == name]
 
+    def share_of(self, name: str) -> list[Record]:
+        """The doodles that `name` may be given."""
+        return self._dealt.get(name, self.doodles)
+
     def next_for(self, name: str) -> Record | None:
         """The doodle that `name` is to copy now. One that someone else is drawing comes last."""
         with self.lock:
             own = {copy["id"] for copy in self.submitted_by(name)}
-            if name not in self._drawing and len(own) < self.share:
-                done, busy = (Counter(r["id"] for r in each) for each in (self._submitted, self._drawing.values()))
-                left = [r for r in self.doodles if r["id"] not in own and done[r["id"]] < self.copies]
-                if left:
-                    self._drawing[name] = min(left, key=lambda record: done[record["id"]] + busy[record["id"]])
+            done, busy = (Counter(r["id"] for r in each) for each in (self._submitted, self._drawing.values()))
+            left = [r for r in self.share_of(name) if r["id"] not in own and done[r["id"]] < self.copies]
+            if name not in self._drawing and left:
+                self._drawing[name] = min(left, key=lambda record: done[record["id"]] + busy[record["id"]])
             return self._drawing.get(name)
 
     def submit(self, name: str, record: Record, strokes: list[Stroke]) -> Record:
         """A first copy is final: its maker has since seen what the model said."""
         if not strokes or not record["success"]:
             raise UserError("Draw the doodle first." if record["success"] else "That image is not in the study.")
-        picture, ink = draw_strokes(to_tensor(self.run.picture(record, "clean")), strokes)
+        picture, _ = draw_strokes(to_tensor(self.run.picture(record, "clean")), strokes)
         kept = write_strokes(strokes)
         with self.lock:
             if earlier := [copy for copy in self.submitted_by(name) if copy["id"] == record["id"]]:
@@ -81,7 +86,7 @@ class Study:
                     return earlier[0]
                 raise UserError("You have submitted this image already. Reload the page for the next.")
             origin = {"source": STUDIO, "participant": name, "width": record["width"], "strokes": kept}
-            self._submitted.append(score_copy(self.run, self.model, record, picture, ink, origin))
+            self._submitted.append(score_copy(self.run, self.model, record, picture, origin))
             self._drawing.pop(name, None)
             return self._submitted[-1]
 
