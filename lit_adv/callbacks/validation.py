@@ -59,7 +59,7 @@ class ValidationAttack(Guest):
         batches = trainer.num_val_batches
         if not 0 <= self.dataloader < len(batches):
             raise UserError(f"dataloader is {self.dataloader}, but there are {len(batches)}, counted from 0.")
-        loader = loaders[self.dataloader] if isinstance(loaders, list | tuple) else loaders
+        loader: Any = loaders[self.dataloader] if isinstance(loaders, list | tuple) else loaders
         shards = getattr(getattr(loader, "sampler", None), "num_replicas", 1)
         if not (getattr(loader, "batch_size", None) and isinstance(loader.dataset, Sized)):
             return self.images, shards
