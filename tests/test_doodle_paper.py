@@ -10,7 +10,7 @@ from lit_adv.strokes.raster import draw, rasterise
 from tests.toys import SIDE, Spot, bright_images
 
 SIZE = (SIDE, SIDE)
-Paper = functools.partial(Doodle, algorithm="paper", draws=4, lr=3)
+Paper = functools.partial(Doodle, algorithm="paper", max_passes=1000, draws=4, lr=3)
 
 
 def algorithm_1(model, image, doodle, jitters, area_weight):

@@ -71,7 +71,7 @@ class Doodle(Attack):
     curves: int = 3
     points: int = 4
     width: float = 3.0
-    max_passes: int | None = 1000
+    max_passes: int | None = 400
     jitter: float = 1.0
     lr: float = 2.5
     max_ink: float | None = None
