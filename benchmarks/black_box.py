@@ -20,7 +20,8 @@ from lit_adv import Classifier
 from lit_adv.attacks import ATTACKS
 from lit_adv.attacks.scoring import float32_logits
 from lit_adv.attacks.simba import SimBA
-from lit_adv.data.samples import AttackData, read_samples
+from lit_adv.data.reader import Reader
+from lit_adv.data.samples import AttackData
 from lit_adv.hardware import images_at_once
 
 MODEL, SIZE = "resnet18.tv_in1k", (224, 224)
@@ -92,7 +93,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     print(f"torch {torch.__version__}, {DEVICE}, {torch.get_num_threads()} threads, {MODEL}")
     classifier, data = Classifier.load(MODEL).requires_grad_(False).to(DEVICE), AttackData(options.images)
-    samples = read_samples(data.select(data.find(None), (), seed=0), {}, classifier.preprocessing, print)
+    samples = Reader(data.select(data.find(None), (), seed=0), {}, classifier.preprocessing, print)
     photos = torch.stack([sample.image for sample in itertools.islice(samples, images_at_once(DEVICE, SIZE))]).to(
         DEVICE
     )

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from benchmarks.peers import INSTALLED
 from benchmarks.timing import DEVICE
 from lit_adv import Classifier
-from lit_adv.analysis.distortion import distortion
+from lit_adv.attacks.distortion import distortion
 from lit_adv.data.images import to_tensor
 from lit_adv.files import marked_config
 from lit_adv.runs.folder import RunFolder

@@ -14,8 +14,9 @@ def did_you_mean(word: str, known: Iterable[str], show: Callable[[str], str] = s
     >>> did_you_mean("curvs", ["curves", "width"])
     ' Did you mean curves?'
     """
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f" Did you mean {show(close[0])}?" if close else ""
+    spellings = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), spellings, n=1)
+    return f" Did you mean {show(spellings[close[0]])}?" if close else ""
 
 
 def some(names: Iterable[object], most: int = 3) -> str:

@@ -1,7 +1,8 @@
 """Writing files so that a crash never leaves half of one, and knowing our own folders again."""
 
 import os
-from collections.abc import Iterator
+import secrets
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -14,7 +15,7 @@ _MARK = "# Written by lit-adv "
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once all of it is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".lit-adv-{secrets.token_hex(8)}.partial")  # Two processes may write one path.
     try:
         with partial.open("wb") as file:
             yield file
@@ -23,6 +24,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path, subfolders: Sequence[str]) -> None:
+    """What a killed command has left."""
+    for place in (folder, *(folder / name for name in subfolders)):
+        for partial in place.glob(".lit-adv-*.partial"):
+            partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

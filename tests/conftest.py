@@ -1,7 +1,11 @@
 import functools
+import hashlib
 import http.server
+import io
 import shutil
+import tarfile
 import threading
+import zipfile
 from dataclasses import dataclass
 
 import pytest
@@ -10,6 +14,7 @@ import torch
 from playwright.sync_api import sync_playwright
 
 from lit_adv.cli import main
+from lit_adv.data import caltech
 from tests.toys import CORNER, SIDE, Box, save_colour_classes, save_image
 
 
@@ -119,3 +124,17 @@ def server(tmp_path):
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield folder, f"http://127.0.0.1:{httpd.server_port}"
         httpd.shutdown()
+
+
+@pytest.fixture
+def served_caltech(server, colours, monkeypatch):
+    folder, url = server
+    inner = io.BytesIO()
+    with tarfile.open(fileobj=inner, mode="w:gz") as archive:
+        archive.add(colours, "101_ObjectCategories")
+    with zipfile.ZipFile(folder / "caltech-101.zip", "w") as archive:
+        archive.writestr("__MACOSX/caltech-101/._101_ObjectCategories.tar.gz", "stray")
+        archive.writestr("caltech-101/101_ObjectCategories.tar.gz", inner.getvalue())
+    monkeypatch.setattr(caltech, "URL", f"{url}/caltech-101.zip")
+    monkeypatch.setattr(caltech, "MD5", hashlib.md5((folder / "caltech-101.zip").read_bytes()).hexdigest())
+    return folder / "caltech-101.zip"

@@ -78,7 +78,9 @@ def test_probabilities_are_as_good_as_logits(make):
     [from_logits] = make()(Spot(), bright_images(1))
     [from_probabilities] = make()(nn.Sequential(Spot(), nn.Softmax(1)), bright_images(1))
     assert from_probabilities.confidence == pytest.approx(from_logits.confidence, abs=0.01)
-    assert (from_probabilities.adversarial - from_logits.adversarial).abs().mean() < 5e-3
+    # The default doodle search chooses among near ties, so the last bits can change a curve.
+    tolerance = 5e-3 if getattr(make(), "algorithm", None) == "greedy" else 1e-3
+    assert (from_probabilities.adversarial - from_logits.adversarial).abs().mean() < tolerance
 
 
 def test_batch_and_order_do_not_change_a_result(make):

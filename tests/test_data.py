@@ -1,8 +1,4 @@
-import hashlib
-import io
 import shutil
-import tarfile
-import zipfile
 from collections import Counter
 
 import numpy as np
@@ -117,20 +113,6 @@ def test_an_unreadable_image_is_named_and_left_out(tmp_path):
     with pytest.warns(UserWarning, match="red/broken.jpg"):
         assert sum(map(len, data.splits.values())) == 30
     assert data.unreadable == ["red/broken.jpg"]
-
-
-@pytest.fixture
-def served_caltech(server, colours, monkeypatch):
-    folder, url = server
-    inner = io.BytesIO()
-    with tarfile.open(fileobj=inner, mode="w:gz") as archive:
-        archive.add(colours, "101_ObjectCategories")
-    with zipfile.ZipFile(folder / "caltech-101.zip", "w") as archive:
-        archive.writestr("__MACOSX/caltech-101/._101_ObjectCategories.tar.gz", "stray")
-        archive.writestr("caltech-101/101_ObjectCategories.tar.gz", inner.getvalue())
-    monkeypatch.setattr(caltech, "URL", f"{url}/caltech-101.zip")
-    monkeypatch.setattr(caltech, "MD5", hashlib.md5((folder / "caltech-101.zip").read_bytes()).hexdigest())
-    return folder / "caltech-101.zip"
 
 
 def test_caltech_is_downloaded_once(served_caltech):

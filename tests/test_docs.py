@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -20,3 +21,29 @@ def test_the_python_examples_run(page, capsys):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_s_commands_run_on_tiny_data(cli, tiny_fit, served_caltech, stand_ins, monkeypatch):
+    """The first command, which needs no stand-in, is in test_runs.py."""
+    monkeypatch.setattr("waitress.server.BaseWSGIServer.run", lambda server: server.close())
+    smaller = {
+        "finetune.yaml": [option for option in tiny_fit[1:] if not option.startswith("--data.root")],
+        "doodle": ["--attack.max_passes=60"],
+        "object-simba": ["--attack.max_queries=20"],
+        "draw": ["--port=0"],
+    }
+    lines = re.findall(r"^lit-adv (.*)", PAGES[0].read_text("utf-8"), re.M)
+    for words in (shlex.split(line, comments=True) for line in lines):
+        names = dict(zip(("RUN", "OTHER_RUN"), sorted(Path("runs").glob("*")), strict=False))
+        names["M"] = "checkpoints/finetune/last.ckpt"
+        options = [option for word in words for option in smaller.get(word, ())]
+        assert cli(*(names.get(word, word) for word in words), *options).out
+    assert len(lines) >= 7 and len(list(Path("runs").glob("*/report.html"))) == 1
+
+
+def test_imports_run_down_the_table_of_packages():
+    order = re.findall(r"^\| `(\w+)(?:/|\.py)`", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M)
+    for path in (ROOT / "lit_adv").glob("[!_]*"):
+        files = [path] if path.suffix == ".py" else list(path.rglob("*.py"))
+        used = {name for file in files for name in re.findall(r"from lit_adv\.(\w+)", file.read_text("utf-8"))}
+        assert not files or used <= set(order[order.index(path.stem) :]), path

@@ -95,6 +95,7 @@ def test_a_torn_run_resumes_after_a_move_with_the_same_results(cli, images):
     cli(
         "attack",
         "--config=moved/config.yaml",
+        "--model=tests.toys:spot",
         "--out=moved",
         "--data.root=elsewhere",
         "--attack.batch_size=1",

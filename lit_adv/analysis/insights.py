@@ -17,8 +17,8 @@ from lit_adv.analysis.intervals import Estimate, lead
 from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import image_digest, quantise, size_of, to_tensor
 from lit_adv.data.layouts import ImageFile
-from lit_adv.data.samples import read_samples
-from lit_adv.hardware import images_at_once
+from lit_adv.data.reader import Reader
+from lit_adv.hardware import images_at_once, in_batches
 from lit_adv.models.classifier import Classifier
 from lit_adv.runs.folder import RunFolder
 from lit_adv.runs.measures import Record
@@ -122,8 +122,8 @@ def _other_images(
     for file in listing.files:
         by_label.get(listing.labels.get(file.class_name or ""), []).append(file)
     for label, files in by_label.items():
-        samples = read_samples(files, listing.labels, listing.preprocessing, lambda *_: None)
         at_once = images_at_once(model.device, listing.preprocessing.size)
+        samples = iter(Reader(files, listing.labels, listing.preprocessing, lambda *_: None, min(at_once, most)))
         while (label in kept or (label is None and kept)) and (batch := list(itertools.islice(samples, at_once))):
             images = quantise(torch.stack([sample.image for sample in batch]))
             for sample, image, seen_as in zip(batch, images, _predictions(model, images).tolist(), strict=True):
@@ -139,6 +139,8 @@ def _other_images(
 
 
 def _predictions(model: Classifier, images: Tensor) -> Tensor:
-    parts = images.to(model.device).split(images_at_once(model.device, size_of(images)))
+    def predict(part: Tensor) -> Tensor:
+        return exact_logits(model, part.to(model.device)).argmax(1)
+
     with model.evaluating():
-        return torch.cat([exact_logits(model, part).argmax(1) for part in parts])
+        return torch.cat(list(in_batches(predict, images, images_at_once(model.device, size_of(images)))))

@@ -3,7 +3,7 @@
 import io
 import statistics
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
@@ -27,6 +27,14 @@ class Count(NamedTuple):
 
     fooled: float
     of: int
+
+    @classmethod
+    def by_image(cls, outcomes: Iterable[tuple[str, bool]]) -> "Count":
+        """Of pairs of an image's id and whether a picture of it fooled the model."""
+        each = defaultdict(list)
+        for id, fooled in outcomes:
+            each[id].append(fooled)
+        return cls(sum(map(statistics.fmean, each.values())), len(each))
 
 
 def _jpeg(quality: int) -> Change:
@@ -75,7 +83,7 @@ def _count(run: Run, model: Classifier, changes: dict[str, Change], targeted: bo
         logits = float32_logits(model, torch.stack([to_tensor(picture) for picture in pictures]).to(model.device))
         return goal.reached(logits.cpu(), torch.tensor([record["label"] for record in records]))
 
-    outcomes: dict[str, dict[str, list[bool]]] = {name: defaultdict(list) for name in changes}
+    outcomes: dict[str, list[tuple[str, bool]]] = {name: [] for name in changes}
     for first in range(0, len(wins), at_once):
         batch = wins[first : first + at_once]
         clean, attacked = ([run.picture(record, kind) for record in batch] for kind in ("clean", "adversarial"))
@@ -83,6 +91,5 @@ def _count(run: Run, model: Classifier, changes: dict[str, Change], targeted: bo
             with model.evaluating():
                 right = ~reached(Goal(), batch, list(map(change, clean)))
                 fooled = reached(goal, batch, list(map(change, attacked)))
-            for row in right.nonzero().flatten().tolist():
-                outcomes[name][batch[row]["id"]].append(bool(fooled[row]))
-    return {name: Count(sum(map(statistics.fmean, each.values())), len(each)) for name, each in outcomes.items()}
+            outcomes[name] += [(batch[row]["id"], bool(fooled[row])) for row in right.nonzero().flatten().tolist()]
+    return {name: Count.by_image(each) for name, each in outcomes.items()}

@@ -13,10 +13,11 @@ from lit_adv.attacks.perturbation import scaled_to
 from lit_adv.attacks.slots import Slots
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError, require_positive
+from lit_adv.hardware import constant
 
 # Each kind of wave: its colour, and its shortest and longest period at 224 px. ImageNet models respond
 # many times more to these than to noise, and most to slow waves from green to magenta.
-_WAVES = [(1, -2, 1, 18, 64), (1, 0, -1, 18, 64), (1, 1, 1, 4, 24), (1, 1, 1, 24, 160)]
+_WAVES = ((1, -2, 1, 18, 64), (1, 0, -1, 18, 64), (1, 1, 1, 4, 24), (1, 1, 1, 24, 160))
 _FIRST_ODDS = (3, 1.2, 1.2, 0.3)  # The last kind is for models that are blind to colour and fine detail.
 _WINDOW = 14 / 224  # A patch's standard deviation, as a share of the side.
 _MIDDLE = 0.25  # The same for the first guess of where the model looks.
@@ -60,7 +61,7 @@ class Adaptive(BlackBox):
     def directions(self, slots: Slots) -> Tensor:
         """A direction (rows, 3, H, W) of each row's `kind`, at its `centre`. Rows that go `again` need none."""
         (height, width), random = size_of(slots.image), slots.rand(3)
-        wave = slots.image.new_tensor(_WAVES)[slots.kind]
+        wave = constant(_WAVES, slots.image)[slots.kind]
         side = math.sqrt(height * width)
         period = (wave[:, 3] * (wave[:, 4] / wave[:, 3]) ** random[:, 0] * side / 224).clamp(min=2.5)
         frequency = torch.polar(2 * math.pi / period, math.pi * random[:, 1])
@@ -76,7 +77,7 @@ class Adaptive(BlackBox):
     def propose(self, slots: Slots) -> Tensor:
         cell = _pick(slots, slots.prior, slots.places)
         slots.centre = (torch.stack([cell // _CELLS, cell % _CELLS], dim=1) + 0.5) / _CELLS
-        slots.kind = _pick(slots, slots.image.new_tensor(_FIRST_ODDS), slots.kinds)
+        slots.kind = _pick(slots, constant(_FIRST_ODDS, slots.image), slots.kinds)
         fresh = scaled_to(self.directions(slots) * slots.mask, 1)
         slots.direction = torch.where(slots.again.view(-1, 1, 1, 1), slots.direction, fresh)
         return slots.delta.addcmul(slots.direction, self.length(slots).view(-1, 1, 1, 1))[:, None]

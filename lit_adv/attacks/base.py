@@ -1,54 +1,28 @@
-"""What every attack shares: screening the images, judging the outcome, and the Lightning hooks."""
+"""What every attack shares: its calls from Python, and the Lightning hooks."""
 
-import functools
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import torch
 from lightning import LightningModule, Trainer
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from torch import Tensor, nn
 
 from lit_adv.attacks.goal import Goal
-from lit_adv.attacks.scoring import exact_logits
+from lit_adv.attacks.screening import Attempt, Case, Judge, checked
+from lit_adv.attacks.sharing import own_share
 from lit_adv.data.images import quantise, size_of
-from lit_adv.data.samples import Photo, Sample
+from lit_adv.data.samples import Sample
 from lit_adv.errors import UserError
-from lit_adv.hardware import images_at_once
+from lit_adv.hardware import OUT_OF_MEMORY, fitting, halve_batches, restore_batches
 from lit_adv.models.classifier import Classifier
-from lit_adv.runs.result import ALREADY_TARGET, EXAMPLE, MISCLASSIFIED, Result
+from lit_adv.runs.result import Result
+from lit_adv.team import Team
 
 Model = Classifier | Callable[[Tensor], Any]
-_RANGE_SLACK = 1e-5  # Resizing overshoots [0, 1] by rounding errors.
-
-
-@dataclass(frozen=True)
-class Case:
-    """A correctly classified 8-bit `image` (3, H, W) on the model's device, and its clean `logits`.
-
-    `examples` are other cases of its class, for an attack with `class_images`.
-    """
-
-    id: str
-    image: Tensor
-    label: int
-    logits: Tensor
-    photo: Photo | None = None
-    examples: tuple["Case", ...] = ()
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """The best `image` that a search found. Whether it fools the model is not the search's to say."""
-
-    case: Case
-    image: Tensor
-    stop_reason: str
-    details: dict[str, Any] = field(default_factory=dict)
-    svg: str | None = None
-    mask: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -66,11 +40,13 @@ class Attack(LightningModule):
     A subclass implements `search`. Users call the attack, or `run` it, or `bind` it for a Trainer.
     """
 
+    batch_size: int | None = None
     class_images: int = 0  # The first so many cases of each class are not attacked, but become the others' examples.
 
     def __init__(self) -> None:
         super().__init__()
         self.model: Classifier | None = None
+        self.has_finished = False  # Whether the latest `Trainer.predict` reached the end of this process's share.
         self._loaded: dict[str, Classifier] = {}
 
     def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
@@ -94,6 +70,10 @@ class Attack(LightningModule):
         if source not in self._loaded:
             self._loaded[source] = Classifier.load(source)
         return self._loaded[source]
+
+    def rows(self, default: int) -> int:
+        """How many images to search at once: the user's `batch_size` as far as memory allows, or else `default`."""
+        return fitting(self.batch_size) if self.batch_size else max(1, default)
 
     def goal(self, model: Classifier) -> Goal:
         """Asked for only after `model` has answered once, so its classes are known."""
@@ -119,18 +99,13 @@ class Attack(LightningModule):
 
     def run(self, model: Model, samples: Iterable[Sample], limit: int | None = None, seed: int = 0) -> Iterator[Result]:
         """Results as they finish, until `limit` correctly classified samples have been attacked."""
-        model = _as_classifier(model)
-        results = self._results(model, iter(samples), limit, seed)
-        while True:
-            # Entered anew for each result, so that the caller's code between them keeps its own modes.
-            with model.evaluating():
-                result = next(results, None)
-            if result is None:
-                return
-            yield result
+        return self._run(_as_classifier(model), Job(samples, limit, seed), owns=lambda label: True)
 
     def bind(self, model: Model, samples: Iterable[Sample], limit: int | None = None, seed: int = 0) -> Self:
-        """Sets up `Trainer.predict(attack)`, which then takes a step for each result of `run`."""
+        """Sets up `Trainer.predict(attack)`, which then takes a step for each result of `run`.
+
+        Every process is given the same arguments, and attacks its share.
+        """
         self.model = _as_classifier(model)
         self.job = Job(samples, limit, seed)
         return self
@@ -139,73 +114,73 @@ class Attack(LightningModule):
         if self.model is None:
             raise UserError("The attack has no model.\nCall attack.bind(model, samples) before Trainer.predict.")
         require_plain_trainer(self.trainer)
-        self._steps = self.run(self.model, self.job.samples, self.job.limit, self.job.seed)
+        self._team = team = Team(self.trainer)
+        if self.class_images:  # Each process screens all images, to find the same examples, and takes whole classes.
+            self._steps = self._run(self.model, self.job, owns=lambda label: label % team.size == team.rank)
+        else:
+            self._steps = self.run(self.model, *own_share(self.job.samples, self.job.limit, team), self.job.seed)
+        self.has_finished = False
         return itertools.count()
 
     def predict_step(self, _step: int) -> Result:
-        return next(self._steps)  # Lightning ends its loop on StopIteration.
+        if (result := next(self._steps, None)) is None:
+            self.has_finished = True
+            raise StopIteration  # It ends Lightning's loop.
+        return result
 
-    def _results(self, model: Classifier, samples: Iterator[Sample], limit: int | None, seed: int) -> Iterator[Result]:
-        if (first := next(samples, None)) is None:
+    def on_predict_end(self) -> None:
+        self._team.gather(None)  # The first process keeps the count of spare images, so it must outlast the others.
+        del self._team, self._steps
+
+    def _run(self, model: Classifier, job: Job, owns: Callable[[int], bool]) -> Iterator[Result]:
+        results = self._results(model, job, owns)
+        while True:
+            # Entered anew for each result, so that the caller's code between them keeps its own modes.
+            with model.evaluating():
+                result = next(results, None)
+            if result is None:
+                return
+            if owns(result.label):
+                yield result
+
+    def _results(self, model: Classifier, job: Job, owns: Callable[[int], bool]) -> Iterator[Result]:
+        samples = iter(job.samples)
+        if job.limit == 0 or (first := next(samples, None)) is None:
             return
-        shape = _checked(first, first.image.shape).image.shape
-        checked = (_checked(sample, shape) for sample in itertools.chain([first], samples))
-        size = size_of(first.image)
+        restore_batches()
+        samples = (checked(sample, first.image.shape) for sample in itertools.chain([first], samples))
+        size = size_of(checked(first, first.image.shape).image)
         model = model.accelerated(size)
-        others = functools.cache(lambda: self.others(model, size))
-        skipped: list[Result] = []
-        cases = self._screen(model, others, checked, limit, images_at_once(model.device, size), skipped)
-        if (first_case := next(cases, None)) is not None:
-            for attempt in self.search(model, itertools.chain([first_case], cases), size, seed):
-                yield from _drain(skipped)
-                logits = [exact_logits(each, attempt.image[None])[0] for each in (model, *others())]
-                success = all(self.goal(model).reached(each, attempt.case.label) for each in logits)
-                yield _result(attempt, logits[0], success)
-        yield from _drain(skipped)
+        judge = Judge(model, cache(lambda: self.others(model, size)), cache(lambda: self.goal(model)))
+        cases = (case for case in judge.screen(samples, job.limit, self.class_images) if owns(case.label))
+        unfinished: dict[str, Case] = {}
 
-    def _screen(
-        self,
-        model: Classifier,
-        others: Callable[[], list[Classifier]],
-        samples: Iterator[Sample],
-        limit: int | None,
-        at_once: int,
-        skipped: list[Result],
-    ) -> Iterator[Case]:
-        """The samples that are worth attacking. The model sees no more of them than `limit` needs."""
-        wanted = float("inf") if limit is None else limit
-        examples: dict[int, tuple[Case, ...]] = defaultdict(tuple)
-        while batch := list(itertools.islice(samples, int(min(at_once, wanted)))):
-            images = quantise(torch.stack([sample.image.detach() for sample in batch]).to(model.device).float())
-            scores = exact_logits(model, images)
-            predictions = torch.stack([scores.argmax(1), *(exact_logits(each, images).argmax(1) for each in others())])
-            for sample, image, logits, seen_as in zip(batch, images, scores, predictions.T.tolist(), strict=True):
-                label = seen_as[0] if sample.label is None else sample.label
-                if not 0 <= label < len(logits):
-                    raise UserError(
-                        f"Image {sample.id} has label {label}, but {model.name} has classes 0 to {len(logits) - 1}.\n"
-                        "Use labels that are the model's class indices."
-                    )
-                case = Case(sample.id, image.clone(), label, logits, sample.photo)
-                if set(seen_as) != {label}:
-                    reason = MISCLASSIFIED
-                elif label == self.goal(model).target:
-                    reason = ALREADY_TARGET
-                elif len(examples[label]) < self.class_images:
-                    reason = EXAMPLE
-                    examples[label] += (case,)
-                else:
-                    wanted -= 1
-                    yield replace(case, examples=examples[label])
-                    continue
-                # Any number of these can wait for the search's next result, so they keep no pictures.
-                result = _result(Attempt(case, case.image, reason), logits, success=False)
-                skipped.append(replace(result, clean=torch.empty(0), adversarial=torch.empty(0)))
+        def waiting() -> Iterator[Case]:
+            yield from list(unfinished.values())
+            try:
+                for case in cases:
+                    unfinished[case.id] = case
+                    yield case
+            except torch.OutOfMemoryError as error:  # That has ended `cases`, so there is no going on.
+                raise UserError(OUT_OF_MEMORY) from error
+
+        # A result depends on the seed and the id alone, so a search that runs out of memory can start again.
+        while (first_case := next(rest := waiting(), None)) is not None:
+            try:
+                for attempt in self.search(model, itertools.chain([first_case], rest), size, job.seed):
+                    result = judge.verdict(attempt)
+                    unfinished.pop(result.id, None)
+                    yield from judge.drain()
+                    yield result
+                break
+            except torch.OutOfMemoryError:
+                halve_batches()
+        yield from judge.drain()
 
 
 def require_plain_trainer(trainer: Trainer) -> None:
-    if trainer.num_devices * trainer.num_nodes > 1:
-        raise UserError("An attack runs on one device.\nPass --trainer.devices 1, or [N] to choose a GPU.")
+    if not isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy):
+        raise UserError("An attack needs the whole model on each device.\nLeave out --trainer.strategy, or use ddp.")
     if trainer.precision != "32-true":
         raise UserError(
             "An attack needs a 32-bit Trainer: fewer bits would snap its coordinates to whole pixels.\n"
@@ -219,38 +194,3 @@ def _as_classifier(model: Model, device: torch.device | None = None) -> Classifi
     if isinstance(model, Classifier):
         return model
     return Classifier(model).to(None if isinstance(model, nn.Module) and model.state_dict() else device)
-
-
-def _checked(sample: Sample, shape: torch.Size) -> Sample:
-    image = sample.image
-    if image.ndim != 3 or len(image) != 3 or image.shape != shape:
-        raise UserError(f"Image {sample.id} has shape {tuple(image.shape)}.\nAll must be (3, H, W), of one size.")
-    if not -_RANGE_SLACK <= image.min() <= image.max() <= 1 + _RANGE_SLACK:
-        raise UserError(
-            f"Image {sample.id} spans [{image.min():.3g}, {image.max():.3g}], but must lie in [0, 1].\n"
-            "Pass images before normalisation, and give the mean and std to lit_adv.Classifier."
-        )
-    return sample
-
-
-def _result(attempt: Attempt, logits: Tensor, success: bool) -> Result:
-    case = attempt.case
-    return Result(
-        id=case.id,
-        label=case.label,
-        prediction=int(logits.argmax()),
-        success=success,
-        stop_reason=attempt.stop_reason,
-        clean_confidence=float(case.logits.softmax(0).max()),
-        confidence=float(logits.softmax(0).max()),
-        clean=case.image.cpu(),
-        adversarial=quantise(attempt.image.detach()).cpu(),
-        details=attempt.details,
-        svg=attempt.svg,
-        mask=None if attempt.mask is None else attempt.mask.cpu(),
-    )
-
-
-def _drain(results: list[Result]) -> Iterator[Result]:
-    while results:
-        yield results.pop(0)

@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from lit_adv.analysis.distortion import distortion
-from lit_adv.attacks.base import Attack, Attempt, Case
+from lit_adv.attacks.base import Attack
+from lit_adv.attacks.distortion import distortion
 from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.oracle import Oracle
 from lit_adv.attacks.pool import Pool
+from lit_adv.attacks.screening import Attempt, Case
 from lit_adv.attacks.slots import Slots
 from lit_adv.errors import require_at_least, require_positive
 from lit_adv.hardware import images_at_once
@@ -79,7 +80,7 @@ class BlackBox(Attack):
 
     def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
         shared = self.prepare(model, size)
-        rows = self.batch_size or max(1, images_at_once(model.device, size) // self.probes)
+        rows = self.rows(images_at_once(model.device, size) // self.probes)
         pool = Pool(self, Oracle(model, self.max_queries), self.goal(model), rows, seed)
         for outcome in pool.run(self.finder.attach(cases, seed)):
             case, region = outcome.case, outcome.region

@@ -8,7 +8,7 @@ import torch
 from PIL import ImageColor
 from torch import Tensor, nn
 
-from lit_adv.attacks.base import Attack, Attempt, Case
+from lit_adv.attacks.base import Attack
 from lit_adv.attacks.doodling.critic import Critic
 from lit_adv.attacks.doodling.greedy import Greedy
 from lit_adv.attacks.doodling.measures import measure_chance, measure_robustness
@@ -18,6 +18,7 @@ from lit_adv.attacks.doodling.rounds import plan_round
 from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.oracle import Oracle
 from lit_adv.attacks.scoring import Precision, for_gradients
+from lit_adv.attacks.screening import Attempt, Case
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError, require_at_least, require_positive
 from lit_adv.hardware import images_at_once
@@ -33,7 +34,7 @@ _OWN_OPTIONS = {
     "greedy": ("max_ink", "colour", "target", "also", "class_images", "gradients"),
     "paper": ("starts", "steps", "draws", "area_weight"),
 }
-_MAX_INK = 0.05
+MAX_INK = 0.05
 _CLOSING_QUERIES = 101  # The check of the saved picture, and the draws that measure its robustness.
 
 
@@ -94,7 +95,7 @@ class Doodle(Attack):
         require_at_least(2, points=self.points)
         require_at_least(0, jitter=self.jitter, class_images=self.class_images)
         require_positive(width=self.width, lr=self.lr)
-        self.ink_bound = _MAX_INK if self.max_ink is None else self.max_ink
+        self.ink_bound = MAX_INK if self.max_ink is None else self.max_ink
         if not 0 < self.ink_bound <= 1:
             raise UserError(f"max_ink is {self.max_ink}, but is a share of the image: 0.02 is 2%.")
         self.also = [self.also] if isinstance(self.also, str) else self.also
@@ -106,6 +107,7 @@ class Doodle(Attack):
         )
         # V, for each image of the batch being searched: (images, L, N, 2), as (x, y) in pixels.
         self.control_points = nn.Parameter(torch.empty(0, self.curves, self.points, 2))
+        self._ddp_params_and_buffers_to_ignore = ["control_points"]  # Each process has its own images.
 
         self.given: Tensor | None = None
 
@@ -151,15 +153,13 @@ class Doodle(Attack):
         at_once = images_at_once(models[0].device, size)
         fast = [for_gradients(each, size, self.precision) for each in models if self.gradients]
         if self.algorithm == "paper":
-            return self.paper.run(
-                models[0], fast[0], cases, self.batch_size or max(1, at_once // self.paper.draws), seed
-            )
+            return self.paper.run(models[0], fast[0], cases, self.rows(at_once // self.paper.draws), seed)
         if self.pen.dot > self.ink_bound * size[0] * size[1]:
             raise UserError(f"One dot of width {self.width} is more ink than max_ink.\nRaise that, or thin the pen.")
         assert self.max_passes is not None
         oracles = [Oracle(each, 1 + 2 * self.max_passes // len(models)) for each in models if not self.gradients]
         critic = Critic(models, fast, oracles, self.goal(models[0]), self.pen, self.jitter, at_once)
-        greedy = Greedy(self, critic, self.round, self.batch_size or max(1, at_once // 2 // len(models)), seed)
+        greedy = Greedy(self, critic, self.round, self.rows(at_once // len(models)), seed)
         return _by_class(greedy.run, cases) if self.class_images else greedy.run(cases)
 
     def _finish(self, models: list[Classifier], outcome: Outcome, seed: int) -> Attempt:

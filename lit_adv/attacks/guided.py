@@ -15,6 +15,7 @@ from lit_adv.attacks.perturbation import constrain, scaled_to
 from lit_adv.attacks.scoring import for_gradients, logits_of
 from lit_adv.attacks.slots import Slots
 from lit_adv.errors import UserError
+from lit_adv.hardware import constant
 from lit_adv.models.aligned import Aligned
 from lit_adv.models.classifier import Classifier
 from lit_adv.models.labels import find_classes
@@ -65,7 +66,7 @@ class Guided(Adaptive):
 
     def begin(self, slots: Slots) -> None:
         super().begin(slots)
-        slots.gains = slots.loss[:, None].nan_to_num(posinf=1) * slots.loss.new_tensor(_FIRST_GAINS)
+        slots.gains = slots.loss[:, None].nan_to_num(posinf=1) * constant(_FIRST_GAINS, slots.loss)
         slots.guided = torch.zeros_like(slots.again)
         if self._guide.goal is None:  # All that it can do is to lead away from what it sees itself.
             with torch.no_grad():
@@ -89,7 +90,7 @@ class Guided(Adaptive):
     def update(self, slots: Slots, deltas: Tensor, losses: Tensor) -> None:
         gain = (slots.loss[:, None] - losses).nan_to_num(0, 0, 0).relu()
         used = torch.stack([~slots.guided, slots.guided], dim=1)
-        slots.gains = slots.gains.lerp(gain, used * gain.new_tensor(_MEMORY))
+        slots.gains = slots.gains.lerp(gain, used * constant(_MEMORY, gain))
         # A long step for next to nothing would only fill up the bound.
         idle = slots.guided[:, None] & (gain < 0.25 * slots.gains[:, :1])
         super().update(slots, deltas, torch.where(idle, slots.loss[:, None], losses))

@@ -10,6 +10,7 @@ from lit_adv.attacks.black_box import BlackBox
 from lit_adv.attacks.perturbation import constrain, scaled_to
 from lit_adv.attacks.slots import Slots
 from lit_adv.errors import require_at_least, require_positive
+from lit_adv.hardware import constant
 
 
 @dataclass(eq=False, kw_only=True)
@@ -40,7 +41,7 @@ class NES(BlackBox):
 
     def propose(self, slots: Slots) -> Tensor:
         slots.noise = slots.randn(*slots.image.shape[1:]).mul_(slots.spread)
-        return slots.delta[:, None].addcmul(slots.noise[:, None], slots.noise.new_tensor([1, -1]).view(2, 1, 1, 1))
+        return slots.delta[:, None].addcmul(slots.noise[:, None], constant((1, -1), slots.noise).view(2, 1, 1, 1))
 
     def update(self, slots: Slots, deltas: Tensor, losses: Tensor) -> None:
         slots.gradient.addcmul_(slots.noise, (losses[:, 0] - losses[:, 1]).view(-1, 1, 1, 1))

@@ -5,7 +5,7 @@ from collections import Counter
 import torch
 from torch import Tensor
 
-from lit_adv.attacks.scoring import float32_logits
+from lit_adv.attacks.scoring import are_scores, broken, unchecked_logits
 from lit_adv.models.classifier import Classifier
 
 
@@ -15,12 +15,14 @@ class Oracle:
     def __init__(self, model: Classifier, budget: int) -> None:
         self._model, self.budget = model, budget
         self.queries: dict[int, int] = {}
+        self._sound = torch.ones((), dtype=torch.bool, device=model.device)
 
     def open(self, account: int) -> None:
         """The clean image has been shown already, to screen it. Its scores are reused, so it is the first query."""
         self.queries[account] = 1
 
     def close(self, account: int) -> int:
+        self.check()
         return self.queries.pop(account)
 
     def left(self, account: int) -> int:
@@ -33,4 +35,11 @@ class Oracle:
             raise RuntimeError(f"A search tried to go over its budget of {self.budget} queries.")
         for account in accounts:
             self.queries[account] += each
-        return torch.unflatten(float32_logits(self._model, pictures.flatten(0, 1)), 0, (len(accounts), each))
+        logits = unchecked_logits(self._model, pictures.flatten(0, 1))
+        self._sound = self._sound & are_scores(logits).all()
+        return torch.unflatten(logits, 0, (len(accounts), each))
+
+    def check(self) -> None:
+        """Refuses a model that has given NaN. It waits for a GPU, so it is called between steps."""
+        if not self._sound:
+            raise broken(self._model)

@@ -8,11 +8,11 @@ from typing import ClassVar, Protocol
 import torch
 from torch import Tensor
 
-from lit_adv.attacks.base import Case
 from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.oracle import Oracle
 from lit_adv.attacks.perturbation import constrain, to_8_bits
-from lit_adv.attacks.slots import Slots
+from lit_adv.attacks.screening import Case
+from lit_adv.attacks.slots import Slots, keep_full
 from lit_adv.regions.rule import Region
 from lit_adv.seeding import generator_for
 
@@ -51,18 +51,21 @@ class Pool:
         self._accounts = itertools.count()
 
     def run(self, jobs: Iterator[tuple[Case, Region]]) -> Iterator[Outcome]:
-        parts: list[Slots] = []
-        while parts := parts + [self._admit(*job) for job in itertools.islice(jobs, self.size - sum(map(len, parts)))]:
-            slots = Slots.join(parts)
-            finished = self._spent(slots)
-            while not finished:
-                fooled = self._step(slots)
-                finished = self._spent(slots) | fooled
-            for row, (delta, reason) in finished.items():
-                queries = self.oracle.close(slots.account[row])
-                yield Outcome(slots.case[row], slots.region[row], delta, queries, reason)
-            going_on = [row for row in range(len(slots)) if row not in finished]
-            parts = [slots.take(going_on)] if going_on else []
+        return keep_full(itertools.starmap(self._admit, jobs), self.size, self._until_one_finishes)
+
+    def _until_one_finishes(self, slots: Slots) -> dict[int, Outcome]:
+        finished = self._spent(slots, slots.exhausted.tolist())
+        while not finished:
+            deltas, winners = self.step(slots)
+            choices, exhausted = torch.stack([winners, slots.exhausted]).tolist()  # The host waits for a GPU here.
+            self.oracle.check()
+            wins = {row: self._confirm(slots, row, deltas[row, n]) for row, n in enumerate(choices) if n >= 0}
+            fooled = {row: (delta, "fooled") for row, delta in wins.items() if delta is not None}
+            finished = self._spent(slots, exhausted) | fooled
+        return {
+            row: Outcome(slots.case[row], slots.region[row], delta, self.oracle.close(slots.account[row]), reason)
+            for row, (delta, reason) in finished.items()
+        }
 
     def _admit(self, case: Case, region: Region) -> Slots:
         image, mask, account = case.image[None], region.mask[None, None], next(self._accounts)
@@ -87,8 +90,8 @@ class Pool:
         self.search.begin(slots)
         return slots
 
-    def _step(self, slots: Slots) -> dict[int, tuple[Tensor, str]]:
-        """Queries each row's proposals. Returns the rows that this has solved."""
+    def step(self, slots: Slots) -> tuple[Tensor, Tensor]:
+        """Queries each row's proposals. Returns them, and each row's winning one or -1, without waiting for a GPU."""
         deltas = constrain(self.search.propose(slots), slots.low[:, None], slots.high[:, None], self.search.max_l2)
         logits = self.oracle.ask(slots.account, slots.image[:, None] + deltas)
         margins = self.goal.loss(logits, slots.label[:, None], soft=False)
@@ -96,13 +99,12 @@ class Pool:
 
         # After a win that rounding undid, only a clearer one is worth another look.
         margin, best = margins.min(1)
-        winners = (margin < slots.least_margin).nonzero().flatten().tolist()
+        winners = torch.where(margin < slots.least_margin, best, -1)
         slots.least_margin = torch.minimum(margin, slots.least_margin)
-        confirmed = {row: self._confirm(slots, row, deltas[row, best[row]]) for row in winners}
 
         slots.logits = logits[:, -1]
         self.search.update(slots, deltas, losses)
-        return {row: (delta, "fooled") for row, delta in confirmed.items() if delta is not None}
+        return deltas, winners
 
     def _confirm(self, slots: Slots, row: int, delta: Tensor) -> Tensor | None:
         """`delta` in 8 bits, if it still wins like that. Finding out takes a query, unless it was so already."""
@@ -114,11 +116,11 @@ class Pool:
         logits = self.oracle.ask([account], (slots.image[row] + rounded)[None, None])[0, 0]
         return rounded if self.goal.loss(logits, slots.label[row], soft=False) < -_SAFE_MARGIN else None
 
-    def _spent(self, slots: Slots) -> dict[int, tuple[Tensor, str]]:
+    def _spent(self, slots: Slots, exhausted: list[bool]) -> dict[int, tuple[Tensor, str]]:
         """The rows that cannot take another step."""
         spent = {}
-        for row, (account, exhausted) in enumerate(zip(slots.account, slots.exhausted.tolist(), strict=True)):
-            if exhausted or self.oracle.left(account) < self.search.probes:
+        for row, account in enumerate(slots.account):
+            if exhausted[row] or self.oracle.left(account) < self.search.probes:
                 delta = constrain(slots.delta[row], slots.low[row], slots.high[row], self.search.max_l2)
-                spent[row] = to_8_bits(delta, self.search.max_l2), "directions" if exhausted else "budget"
+                spent[row] = to_8_bits(delta, self.search.max_l2), "directions" if exhausted[row] else "budget"
         return spent

@@ -22,11 +22,24 @@ def exact_logits(model: Classifier, images: Tensor) -> Tensor:
 
 
 def float32_logits(model: Classifier, images: Tensor) -> Tensor:
-    with torch.no_grad(), _without_tf32():
-        logits = model(images)
-    if not logits.amax(1).isfinite().all():  # -inf is a fair score for a class, but not for all.
-        raise UserError(f"{model.name} returned NaN or infinite scores.\nCheck it on RGB images in [0, 1].")
+    logits = unchecked_logits(model, images)
+    if not are_scores(logits).all():
+        raise broken(model)
     return logits
+
+
+def unchecked_logits(model: Classifier, images: Tensor) -> Tensor:
+    """The check would wait for a GPU, so a search makes it along with its other reads."""
+    with torch.no_grad(), _without_tf32():
+        return model(images)
+
+
+def are_scores(logits: Tensor) -> Tensor:
+    return logits.amax(-1).isfinite()  # -inf is a fair score for a class, but not for all.
+
+
+def broken(model: Classifier) -> UserError:
+    return UserError(f"{model.name} returned NaN or infinite scores.\nCheck it on RGB images in [0, 1].")
 
 
 def for_gradients(model: Classifier, size: tuple[int, int], precision: Precision) -> Classifier:

@@ -1,7 +1,8 @@
 """The state of the images that a search is working on."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch import Tensor
 from lit_adv.strokes.doodles import Doodles
 
 Rows = Tensor | Doodles | list[Any]
+Outcome = TypeVar("Outcome")
 
 
 class Slots:
@@ -65,8 +67,10 @@ class Slots:
         return better
 
     def take(self, rows: list[int]) -> "Slots":
+        indices = torch.tensor(rows, device=self.label.device)
+
         def taken(values: Rows) -> Rows:
-            return [values[row] for row in rows] if isinstance(values, list) else values[rows]
+            return [values[row] for row in rows] if isinstance(values, list) else values[indices]
 
         return Slots(**{name: taken(values) for name, values in vars(self).items()})
 
@@ -78,3 +82,14 @@ class Slots:
             return torch.cat(values) if isinstance(values[0], Tensor) else Doodles.cat(values)
 
         return Slots(**{name: joined([getattr(part, name) for part in parts]) for name in vars(parts[0])})
+
+
+def keep_full(waiting: Iterator[Slots], size: int, work: Callable[[Slots], dict[int, Outcome]]) -> Iterator[Outcome]:
+    """Repeats `work` on up to `size` rows. It returns the rows that it has finished, whose places go to the next."""
+    parts: list[Slots] = []
+    while parts := parts + list(itertools.islice(waiting, size - sum(map(len, parts)))):
+        slots = parts[0] if len(parts) == 1 else Slots.join(parts)
+        finished = work(slots)
+        yield from finished.values()
+        going_on = [row for row in range(len(slots)) if row not in finished]
+        parts = [slots.take(going_on)] if going_on else []

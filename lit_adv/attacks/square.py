@@ -13,6 +13,7 @@ from lit_adv.attacks.black_box import BlackBox
 from lit_adv.attacks.perturbation import norm, scaled_to
 from lit_adv.attacks.slots import Slots
 from lit_adv.errors import UserError
+from lit_adv.hardware import constant
 
 _HALVINGS = (10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)  # In a budget of 10,000, and in proportion otherwise.
 _TILES = 5  # Along each side of the first perturbation.
@@ -54,11 +55,10 @@ class Square(BlackBox):
     def propose(self, slots: Slots) -> Tensor:
         height, width = slots.image.shape[2:]
         progress = (slots.moves * 10_000 // self.max_queries)[:, None]
-        share = self.p_init * 0.5 ** (progress > progress.new_tensor(_HALVINGS)).sum(1)
-        side = ((share * slots.pixels_so_far[:, -1]).sqrt().round().long().clamp(min=3) | 1).clamp(
-            max=min(height, width)
-        )
-        largest, random = int(side.max()), slots.rand(6)
+        share = self.p_init * 0.5 ** (progress > constant(_HALVINGS, progress)).sum(1)
+        largest = min(height, width, max(3, math.ceil(math.sqrt(self.p_init * height * width))) | 1)
+        side = ((share * slots.pixels_so_far[:, -1]).sqrt().round().long().clamp(min=3) | 1).clamp(max=largest)
+        random = slots.rand(6)
         gaining, inside = _window(slots, random[:, 0], side, largest)
         losing, inside_losing = _window(slots, random[:, 1], side, largest)
 

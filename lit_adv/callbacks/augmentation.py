@@ -8,9 +8,9 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
 
-from lit_adv.attacks.base import Case
 from lit_adv.attacks.doodle import Doodle
 from lit_adv.attacks.scoring import float32_logits
+from lit_adv.attacks.screening import Case
 from lit_adv.callbacks.guest import Guest
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError

@@ -3,24 +3,23 @@
 import inspect
 import pydoc
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
 from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
-from tqdm.auto import tqdm
 
 from lit_adv.attacks import ATTACKS
 from lit_adv.attacks.base import Attack, require_plain_trainer
 from lit_adv.callbacks.progress import AttackProgress
-from lit_adv.callbacks.writer import ResultWriter
+from lit_adv.callbacks.writer import Heading, ResultWriter
 from lit_adv.cli.base import Command
-from lit_adv.data.samples import AttackData, read_samples
+from lit_adv.data.reader import Reader
+from lit_adv.data.samples import AttackData
 from lit_adv.errors import UserError, did_you_mean
 from lit_adv.models.classifier import Classifier
 from lit_adv.report.text import describe
-from lit_adv.runs.folder import REPORT, RunFolder
+from lit_adv.runs.folder import REPORT
 from lit_adv.runs.sources import Listing, describe_sources, list_images
 from lit_adv.seeding import stable_hash
 
@@ -29,7 +28,7 @@ class AttackCommand(Command):
     """Attack a classifier, and write each result to a run folder. The same command again resumes.
     `--attack.help doodle` lists an attack's own options."""
 
-    name, batch_option = "attack", "--attack.batch_size"
+    name, when_out_of_memory = "attack", "The model itself does not fit: free some, or choose another device."
 
     def add_options(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
@@ -71,44 +70,30 @@ class AttackCommand(Command):
 def main(arguments: list[str]) -> None:
     command = AttackCommand(arguments, logger=False, enable_checkpointing=False)
     config, seed = command.config, int(command.config.seed_everything)
-    attack = command.parser.instantiate_classes(Namespace(attack=config.attack)).attack
+    attack = command.parser.instantiate(Namespace(attack=config.attack)).attack
     data = AttackData(**config.data)
     model = Classifier.load(config.model, data.mean, data.std)
     listing = list_images(data, model, seed)
-    files, settings = listing.files, _settings(config, attack, model, listing)
-    run = RunFolder(config.out or _default_folder(config, settings))
-
-    progress = [AttackProgress(run, len(files), data.limit)] if config.trainer.enable_progress_bar is not False else []
-    writer = ResultWriter(run)
-    trainer = command.build_trainer([writer, *progress])
+    settings = _settings(config, attack, model, listing)
+    seen, sources = len(listing.found) - len(listing.files), describe_sources(config.model, data)
+    heading = Heading(command.config_text(), settings, {"seen_in_training": seen, "sources": sources})
+    writer = ResultWriter(config.out or _default_folder(config, settings), heading)
+    has_bar = config.trainer.enable_progress_bar is not False
+    trainer = command.build_trainer([writer, *[AttackProgress(writer, len(listing.files), data.limit)] * has_bar])
     require_plain_trainer(trainer)  # Now, before Lightning starts processes and the folder is made.
 
-    def skip_unreadable(id: str, cause: str) -> None:
-        tqdm.write(f"Skipping {id}, which is unreadable: {cause}.", file=sys.stderr)
-        run.add_unreadable(id, cause)
-
-    with run.writing(command.config_text(), settings):
-        sources = describe_sources(config.model, data)
-        before = run.update_summary(seen_in_training=len(listing.found) - len(files), sources=sources)
-        if done := run.done():
-            print(f"Resuming {run.path}, which has {len(done)} images done.", file=sys.stderr)
-        todo = [file for file in files if file.id not in done]
-        limit = None if data.limit is None else data.limit - before["attacked"]
-        if todo and limit != 0:
-            samples = read_samples(todo, listing.labels, listing.preprocessing, skip_unreadable)
-            attack.bind(model, samples, limit, seed)
-            with command.running():
-                trainer.predict(attack, return_predictions=False)
-        # Options such as --trainer.limit_predict_batches end the loop early.
-        attacked, skipped = (sum(1 for _ in records) for records in (run.results(), run.skipped()))
-        stored = writer.finish(finished=attacked == data.limit or attacked + skipped >= len(files))
-    print(describe(stored.summary))
-    print(f"Results   {run.path}" + (f"\nReport    {run.path / REPORT / 'report.html'}" if stored.records else ""))
+    attack.bind(model, Reader(listing.files, listing.labels, listing.preprocessing), data.limit, seed)
+    with command.running():
+        trainer.predict(attack, return_predictions=False)
+    if trainer.is_global_zero:
+        path, summary = writer.folder.path, writer.folder.summary()
+        print(describe(summary))
+        print(f"Results   {path}" + (f"\nReport    {path / REPORT / 'report.html'}" if summary["attacked"] else ""))
 
 
 def _settings(config: Namespace, attack: Attack, model: Classifier, listing: Listing) -> dict[str, Any]:
     """All that the results depend on. The model and the images may move, but not change."""
-    digest = stable_hash([(file.id, file.class_name, file.path.stat().st_size) for file in listing.found])
+    digest = stable_hash([(file.id, file.class_name, file.bytes) for file in listing.found])
     return {
         **attack.settings(config.attack.class_path, dict(config.attack.get("init_args", {}).items()), model),
         **{f"data.{key}": value for key, value in config.data.items()},

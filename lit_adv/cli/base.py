@@ -18,8 +18,10 @@ from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities import disable_possible_user_warnings
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from PIL import Image
 
-from lit_adv.cli.configs import read_config
+from lit_adv.cli.configs import find_config, read_config
+from lit_adv.cli.foreign import require_no_code
 from lit_adv.cli.mistakes import explain
 from lit_adv.errors import UserError, gist
 from lit_adv.files import marked_config
@@ -38,7 +40,7 @@ class Command(LightningCLI):
     """Parses `arguments` into `config` and seeds. A subclass adds its options and builds its own objects."""
 
     name: str
-    batch_option: str
+    when_out_of_memory: str
 
     def __init__(self, arguments: list[str], **trainer_defaults: Any) -> None:
         _quieten_libraries()
@@ -93,7 +95,7 @@ class Command(LightningCLI):
         """Left to the command, which checks its input before it builds anything."""
 
     def build_trainer(self, callbacks: list[Any], **overrides: Any) -> Trainer:
-        settings = self.parser.instantiate_classes(Namespace(trainer=self.config.trainer)).trainer.as_dict()
+        settings = self.parser.instantiate(Namespace(trainer=self.config.trainer)).trainer.as_dict()
         own = settings["callbacks"] or []
         settings["callbacks"] = (own if isinstance(own, list) else [own]) + callbacks
         try:
@@ -113,13 +115,13 @@ class Command(LightningCLI):
         except MisconfigurationException as error:
             raise UserError(f"{gist(error)}.\nCheck the --trainer options.") from error
         except torch.OutOfMemoryError as error:
-            raise UserError(f"The GPU is out of memory.\nRepeat with a smaller {self.batch_option}.") from error
+            raise UserError(f"The GPU is out of memory.\n{self.when_out_of_memory}") from error
         finally:
             signal.signal(signal.SIGTERM, before)
 
     def config_text(self) -> str:
         """All settings, as a file that `--config` takes."""
-        return marked_config(self.name, self.parser.dump(self.config, skip_none=False))
+        return marked_config(self.name, self.parser.dump(self.config, skip_unset=False))
 
     def _expanded(self, arguments: list[str]) -> Iterator[str]:
         words = iter(arguments)
@@ -131,7 +133,9 @@ class Command(LightningCLI):
             if not equals and (value := next(words, "")) == "":
                 yield word
             elif option in ("-c", "--config"):
-                settings = {key: self.expand(key, setting) for key, setting in read_config(value).items()}
+                settings = read_config(path := find_config(value))
+                require_no_code(path, settings, arguments)
+                settings = {key: self.expand(key, setting) for key, setting in settings.items()}
                 yield f"--config={json.dumps(settings, default=str)}"
             else:
                 yield f"{option}={self.expand(option.removeprefix('--'), value)}"
@@ -146,3 +150,4 @@ def _quieten_libraries() -> None:
     disable_possible_user_warnings()
     # Neither is anything that a user can act on: the folder holds the config, and the rest is Lightning's own.
     warnings.filterwarnings("ignore", r"Checkpoint directory .* is not empty|`isinstance\(treespec")
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # The reader names the file.

@@ -13,14 +13,18 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 _GROUPS = ("attack", "data", "model", "trainer")
 
 
-def read_config(name: str) -> dict[str, Any]:
-    """The settings in `name`, which is looked for in the working directory, then among the shipped configs."""
+def find_config(name: str) -> Path:
+    """It is looked for in the working directory, then among the shipped configs."""
     path = next((path for path in (Path(name).expanduser(), SHIPPED / name) if path.is_file()), None)
     if path is None:
         shipped = sorted(path.relative_to(SHIPPED).as_posix() for path in SHIPPED.rglob("*.yaml"))
         raise UserError(
             f"There is no config {name}.{did_you_mean(name, shipped)}\nThe shipped ones are {', '.join(shipped)}."
         )
+    return path
+
+
+def read_config(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             settings = yaml.safe_load(file) or {}

@@ -25,7 +25,7 @@ _SCORES = "scores.json"
 class Fit(Command):
     """Fine-tune a classifier, then score it on held-out images. The same command again resumes."""
 
-    name, batch_option = "fit", "--data.batch_size"
+    name, when_out_of_memory = "fit", "Repeat with a smaller --data.batch_size."
 
     def add_options(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--out", type=str, default="checkpoints/finetune", help="Where checkpoints go.")

@@ -7,10 +7,17 @@ from typing import BinaryIO
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from lit_adv.errors import UserError, gist
+
+MAX_PIXELS = 250_000_000  # Phones take up to 200 million.
+# Pillow tells a file by its contents, and would hand PostScript in a file named .png to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
+_LONGEST = 16  # A photo's length, in widths, beyond which the centre crop sees nothing.
+# Pillow's own guard has no setting for one call, and would warn of a phone's photo, or refuse it.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 class UnreadableImageError(UserError):
@@ -20,11 +27,17 @@ class UnreadableImageError(UserError):
 def open_image(path: Path | BinaryIO) -> Image.Image:
     """The decoded file, upright, in its own mode."""
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:  # Known from the header, before any memory is taken.
+                raise Image.DecompressionBombError
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise UnreadableImageError(f"it has more than the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise UnreadableImageError(f"it is empty, damaged or none of {', '.join(_FORMATS)}") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise UnreadableImageError(gist(error)) from error
 
 
@@ -37,7 +50,7 @@ def read_image(path: Path | BinaryIO) -> Image.Image:
         raise UnreadableImageError("32-bit pixels have no agreed range: save it with 8 or 16 bits")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def file_digest(path: Path) -> str:
@@ -88,6 +101,9 @@ class Preprocessing:
         """The input (3, *size) in [0, 1]."""
         height, width = self.resize or self.size
         if not self.stretch:
+            if max(image.size) > _LONGEST * min(image.size):  # A thin strip would be enlarged to gigabytes.
+                across, down = (max(0, side - _LONGEST * min(image.size)) // 2 for side in image.size)
+                image = image.crop((across, down, image.width - across, image.height - down))
             if height * image.width >= width * image.height:
                 width = height * image.width // image.height
             else:
@@ -98,7 +114,8 @@ class Preprocessing:
 
 
 def to_tensor(image: Image.Image) -> Tensor:
-    return torch.from_numpy(np.array(image)).permute(2, 0, 1) / 255
+    # In NumPy, since torch would start a pool of threads in each of the reader's.
+    return torch.from_numpy(np.asarray(image, np.float32) / 255).permute(2, 0, 1)
 
 
 def to_picture(image: Tensor) -> Image.Image:

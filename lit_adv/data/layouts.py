@@ -29,6 +29,11 @@ class ImageFile:
     class_name: str | None = None
     split: str | None = None
 
+    @property
+    def bytes(self) -> int:
+        """0 for a broken link, which the reader will name."""
+        return self.path.stat().st_size if self.path.exists() else 0
+
 
 def locate(root: str | Path) -> Path:
     """The path that `--data.root` means. The name `caltech101` is downloaded, unless it is a path."""

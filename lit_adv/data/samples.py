@@ -1,7 +1,7 @@
 """The images to attack."""
 
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,7 +9,7 @@ from typing import Literal
 from torch import Tensor
 
 from lit_adv.data.coco_reduced import keep_coco_reduced
-from lit_adv.data.images import Preprocessing, UnreadableImageError, file_digest, read_image
+from lit_adv.data.images import Preprocessing, file_digest, image_digest
 from lit_adv.data.label_files import apply_labels, find_label_file
 from lit_adv.data.layouts import ImageFile, class_names, find_images, locate
 from lit_adv.errors import require_at_least
@@ -20,10 +20,14 @@ PHOTOS = Path(__file__).with_name("photos")
 
 @dataclass(frozen=True)
 class Photo:
-    """The height and width of the photo that an image came from, and how. A mask of the photo goes the same way."""
+    """The height and width of the photo that an image came from, how, and its file's digest.
+
+    A mask of the photo goes the same way.
+    """
 
     size: tuple[int, int]
     preprocessing: Preprocessing
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,11 @@ class Sample:
     image: Tensor
     label: int | None = None
     photo: Photo | None = None
+
+
+def digest_of(image: Tensor, photo: Photo | None) -> str:
+    """Tells an input by its file, or else by its pixels."""
+    return photo.digest if photo and photo.digest else image_digest(image.detach().float())
 
 
 @dataclass
@@ -89,7 +98,7 @@ class AttackData:
     def select(self, files: list[ImageFile], seen: Container[str], seed: int) -> list[ImageFile]:
         """`files` but those whose digests are `seen`, in a seeded order, so that any start is a fair sample."""
         if seen and not self.include_seen:
-            files = [file for file in files if file_digest(file.path) not in seen]
+            files = [file for file in files if not _is_among(file, seen)]
         elif not self.include_seen and any(file.split in ("val", "test") for file in files):
             # No digests come with an ImageNet model, but it was trained on ImageNet's train folder.
             files = [
@@ -98,17 +107,8 @@ class AttackData:
         return sorted(files, key=lambda file: stable_hash(seed, file.id))
 
 
-def read_samples(
-    files: Iterable[ImageFile],
-    labels: Mapping[str, int],
-    preprocessing: Preprocessing,
-    on_unreadable: Callable[[str, str], None],
-) -> Iterator[Sample]:
-    for file in files:
-        try:
-            image = read_image(file.path)
-        except UnreadableImageError as error:
-            on_unreadable(file.id, str(error))
-        else:
-            photo = Photo((image.height, image.width), preprocessing)
-            yield Sample(file.id, preprocessing(image), labels.get(file.class_name or ""), photo)
+def _is_among(file: ImageFile, digests: Container[str]) -> bool:
+    try:
+        return file_digest(file.path) in digests
+    except OSError:  # A broken link, for one. The reader will name it.
+        return False

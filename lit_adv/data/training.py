@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from lightning import LightningDataModule
-from lightning.pytorch.utilities import rank_zero_warn
+from lightning.pytorch.utilities import rank_zero_warn, suggested_max_num_workers
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, TensorDataset
@@ -21,7 +21,8 @@ from lit_adv.data.images import Preprocessing, UnreadableImageError, file_digest
 from lit_adv.data.layouts import ImageFile, find_images, locate, require_class_folders
 from lit_adv.data.splits import Splits, split_images
 from lit_adv.errors import UserError, require_at_least, require_positive
-from lit_adv.hardware import images_at_once
+from lit_adv.hardware import fitting, images_at_once, in_batches
+from lit_adv.team import Team
 
 
 class TrainingData(LightningDataModule):
@@ -34,8 +35,8 @@ class TrainingData(LightningDataModule):
         split_seed: Seeds the split alone, so that runs with different seeds hold out the same images.
         image_size: The side of the model's input.
         augment: Train on random crops and flips.
-        batch_size: Images in a training step.
-        num_workers: Processes that decode images.
+        batch_size: Images in a training step, over all devices.
+        num_workers: Processes that decode images. By default, none on a CPU and up to 8 for each GPU.
     """
 
     def __init__(
@@ -47,7 +48,7 @@ class TrainingData(LightningDataModule):
         image_size: int = 224,
         augment: bool = False,
         batch_size: int = 64,
-        num_workers: int = 0,
+        num_workers: int | None = None,
     ) -> None:
         super().__init__()
         require_positive(val_share=val_share, test_share=test_share)
@@ -58,7 +59,7 @@ class TrainingData(LightningDataModule):
         self.root = root
         self.val_share, self.test_share, self.split_seed = val_share, test_share, split_seed
         self.preprocessing = Preprocessing.paper((image_size, image_size))
-        self.augment, self.batch_size, self.num_workers = augment, batch_size, num_workers
+        self.augment, self.batch_size, self._num_workers = augment, batch_size, num_workers
         self.unreadable: list[str] = []
 
     @cached_property
@@ -80,6 +81,12 @@ class TrainingData(LightningDataModule):
                 "Give each class three different images or more, in a train folder if there are split folders."
             )
         return splits
+
+    @property
+    def num_workers(self) -> int:
+        if self._num_workers is None and self.trainer and self.trainer.strategy.root_device.type == "cuda":
+            return min(8, suggested_max_num_workers(self.trainer.num_devices))
+        return self._num_workers or 0
 
     def state_dict(self) -> dict[str, Any]:
         """What a checkpoint keeps of its data. Each split maps ids to digests of the files."""
@@ -123,22 +130,30 @@ class TrainingData(LightningDataModule):
         module: Any = self.trainer and self.trainer.lightning_module
         callbacks = getattr(self.trainer, "callbacks", ())
         wanted = augmented or any(getattr(callback, "needs_images_of", None) == split for callback in callbacks)
+        devices = self.trainer.world_size if self.trainer else 1
+        batch_size, count = max(1, round(self.batch_size / devices)), -(-len(files) // devices)
         if not wanted and getattr(module, "freeze_backbone", False):
             # Every epoch would give the same features, so they are served in place of the images.
-            batch_size = images_at_once(module.device, self.preprocessing.size)
-            batches = DataLoader(images, batch_size, num_workers=self.num_workers)
-            progress = tqdm(batches, f"Features of the {split} images", leave=False, disable=None)
-            features = torch.cat([module.encode(batch).cpu() for batch, _ in progress])
-            return DataLoader(TensorDataset(features, labels), self.batch_size, **order)
+            return DataLoader(TensorDataset(self._features(module, images, split), labels), batch_size, **order)
         return DataLoader(
             images,
-            self.batch_size,
+            batch_size,
             **order,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
+            pin_memory=bool(module) and module.device.type == "cuda",
             # BatchNorm cannot train on a last batch of one.
-            drop_last=training and len(files) > self.batch_size > 1 and len(files) % self.batch_size == 1,
+            drop_last=training and count > batch_size > 1 and count % batch_size == 1,
         )
+
+    def _features(self, module: Any, images: "_Images", split: str) -> Tensor:
+        """Each process encodes a stretch of the images, and gets the others' features."""
+        team, at_once = Team(module.trainer), images_at_once(module.device, self.preprocessing.size)
+        own = range(len(images) * team.rank // team.size, len(images) * (team.rank + 1) // team.size)
+        batches = DataLoader(images, at_once, sampler=own, num_workers=self.num_workers)
+        progress = tqdm(batches, f"Features of the {split} images", leave=False, disable=team.rank > 0 or None)
+        features = [part.cpu() for batch, _ in progress for part in in_batches(module.encode, batch, fitting(at_once))]
+        return torch.cat([part for parts in team.gather(features) for part in parts])
 
     @property
     def _augment(self) -> Callable[[Image.Image], Tensor]:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from lit_adv.data.images import Preprocessing
 from lit_adv.errors import UserError, gist
 from lit_adv.models.acceleration import frozen_copy
+from lit_adv.models.compiling import Compiling
 from lit_adv.models.labels import imagenet_classes, infer_classes, match_labels
 from lit_adv.models.normalise import Normalise
 from lit_adv.models.onnx import OnnxNetwork
@@ -52,6 +53,8 @@ class Classifier(nn.Module):
         self._classes = None if classes is None else list(classes)
         self._outputs: int | None = None
         self._dtype, self._file = torch.float32, ""
+        self._compiling: Compiling | None = None
+        self._copies: dict[Any, Classifier] | None = None  # Of a frozen copy, whose weights cannot have changed.
         if isinstance(network, nn.Module):
             self.normalise.to(next((tensor.device for tensor in _tensors(network.state_dict().values())), "cpu"))
 
@@ -118,8 +121,9 @@ class Classifier(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         images = self.normalise(images)
         layout = torch.contiguous_format if self.opaque else torch.channels_last
+        network = self._compiling or self.network
         with self._first_call(images.shape[2:]) if self._outputs is None else nullcontext():
-            scores = self._checked(self.network(images.to(self._dtype).contiguous(memory_format=layout)), images)
+            scores = self._checked(network(images.to(self._dtype).contiguous(memory_format=layout)), images)
         if not self.opaque:
             return scores
         # The logarithm of probabilities is a valid set of logits, so nothing is put through softmax twice.
@@ -157,16 +161,24 @@ class Classifier(nn.Module):
         self._outputs = scores.shape[1]
         return scores
 
+    @torch.inference_mode(False)
     def accelerated(self, size: tuple[int, int], dtype: torch.dtype = torch.float32) -> "Classifier":
-        """A frozen copy that gives the same scores faster, up to the rounding of `dtype`."""
-        if self.opaque and dtype == torch.float32:
+        """A frozen copy that gives the same scores faster, up to the rounding of `dtype`.
+
+        An attack makes one in each call, unless it is given one. So a loop of short calls should pass one.
+        """
+        if dtype == self._dtype and (self.opaque or self._copies is not None):
             return self
+        copies, key = {} if self._copies is None else self._copies, (dtype, self.device)
+        if key in copies:
+            return copies[key]
         if not isinstance(self.network, nn.Module):
             raise UserError(f"{self.name} is not a torch module, so it cannot run in {dtype}.\nUse float32.")
-        fast = copy.copy(self)
         with self._first_call(size):
-            fast._modules = {**self._modules, "network": frozen_copy(self.network, size).to(dtype)}
-        fast._dtype = dtype
+            network = frozen_copy(self.network, size).to(dtype)
+        fast = copies[key] = copy.copy(self)
+        fast._modules = {"network": network, "normalise": copy.deepcopy(self.normalise)}
+        fast._dtype, fast._copies, fast._compiling = dtype, {}, None if self.opaque else Compiling(network)
         return fast
 
     @contextmanager

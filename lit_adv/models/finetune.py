@@ -142,7 +142,7 @@ class FineTuner(LightningModule):
         steps = max(1, self.trainer.estimated_stepping_batches)
 
         def factor(step: int) -> float:
-            return min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+            return min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * min(1, step / steps))) / 2
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor if math.isfinite(steps) else lambda _: 1)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -1,10 +1,9 @@
 """The tables of copied doodles."""
 
-import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 
 from lit_adv.analysis.intervals import estimate, share
+from lit_adv.analysis.transfer import Count
 from lit_adv.report.table import Cell, Number, Table
 from lit_adv.runs.copies import SIMULATED, copies_as_runs, read_copies
 from lit_adv.runs.measures import FOOLED, Record
@@ -46,7 +45,5 @@ def each_copy_table(runs: Sequence[Run]) -> Table:
 
 def _rate(copies: list[Record]) -> Number:
     """Copies of one doodle are no independent trials, so the interval is for the number of doodles."""
-    by_image = defaultdict(list)
-    for copy in copies:
-        by_image[copy["id"]].append(copy["success"])
-    return Number(share(sum(map(statistics.fmean, by_image.values())), len(by_image)), FOOLED.form, len(by_image))
+    count = Count.by_image((copy["id"], copy["success"]) for copy in copies)
+    return Number(share(*count), FOOLED.form, count.of)

@@ -4,9 +4,9 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,8 +17,8 @@ from lit_adv.errors import UserError
 from lit_adv.files import CONFIG, replacing, write_text
 from lit_adv.runs.measures import Record
 from lit_adv.runs.ownership import claim, require_same_settings
-from lit_adv.runs.result import EXAMPLE, Result
-from lit_adv.runs.summary import UNREADABLE, summarise
+from lit_adv.runs.result import EXAMPLE, Result, Unreadable
+from lit_adv.runs.summary import summarise
 from lit_adv.seeding import stable_hash
 
 RUN_FORMAT = 1
@@ -37,7 +37,7 @@ class RunFolder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path, self.is_open = Path(path).expanduser(), False
-        self._examples: set[str] = set()  # Those on record already: a resumed run goes through them again.
+        self._recorded: set[str] = set()
 
     def results(self) -> Iterator[Record]:
         return self._read(RESULTS)
@@ -47,8 +47,11 @@ class RunFolder:
         return self._read(SKIPPED)
 
     def done(self) -> set[str]:
-        """The images that a resumed run need not see again."""
-        return {record["id"] for record in itertools.chain(self.results(), self.skipped())} - self._examples
+        """The images that a resumed run need not see again. It does need a class's examples."""
+        return {record["id"] for record in self._records() if record["stop_reason"] != EXAMPLE}
+
+    def digests(self) -> dict[str, str]:
+        return {record["id"]: record["digest"] for record in self._records() if record.get("digest")}
 
     def summary(self) -> dict[str, Any]:
         path = self.path / SUMMARY
@@ -64,18 +67,24 @@ class RunFolder:
         return summary
 
     @contextmanager
-    def writing(self, config: str, settings: dict[str, Any]) -> Iterator[None]:
-        """Starts the run, or resumes it if it has the same `settings`: all that its results depend on."""
+    def writing(
+        self, config: str, settings: dict[str, Any], check: Callable[[], None] = lambda: None
+    ) -> Iterator[None]:
+        """Starts the run, or resumes it if it has the same `settings`: all that its results depend on.
+
+        A `check` that raises leaves the folder as it was.
+        """
         with claim(self.path, "attack", (RESULTS, SKIPPED, SUMMARY, CONTACT_SHEET, REPORT, "svg", "masks", *_PICTURES)):
             kept = {}
-            if any(self.results()) or any(self.skipped()):
+            if any(self._records()):
                 require_same_settings(self.summary()["settings"], json.loads(json.dumps(settings)), self.path)
+                check()
                 kept = self.summary()
             write_text(self.path / CONFIG, config)
             write_text(self.path / SUMMARY, json.dumps(kept | {"format": RUN_FORMAT, "settings": settings}))
             for name in (RESULTS, SKIPPED):
                 self._drop_torn_line(name)
-            self._examples = {record["id"] for record in self.skipped() if record["stop_reason"] == EXAMPLE}
+            self._recorded = {record["id"] for record in self._records()}
             self.update_summary(finished=False)
             self.is_open = True
             try:
@@ -83,31 +92,38 @@ class RunFolder:
             finally:
                 self.is_open = False
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result | Unreadable) -> bool:
+        """Whether it is new. A class-wide run skips some images again on resuming, and in each of its processes."""
+        if result.id in self._recorded:
+            if isinstance(result, Result) and result.attacked:
+                raise UserError(f"Two images have the id {result.id}.\nGive each sample its own.")
+            return False
+        if isinstance(result, Unreadable):
+            self._append(SKIPPED, asdict(result))
+            return True
         record = {field.name: getattr(result, field.name) for field in fields(result) if field.repr}
         record |= record.pop("details")
-        if not result.attacked:
-            if result.id not in self._examples:
-                self._append(SKIPPED, record)
-            return
-        stem = file_stem(result.id)
-        for kind in _PICTURES:
-            record[kind] = self._save_picture(f"{kind}/{stem}.png", getattr(result, kind))
-        if result.mask is not None:
-            record["mask"] = self._save_picture(f"masks/{stem}.png", result.mask.expand(3, -1, -1).float())
-        if result.svg is not None:
-            record["svg"] = f"svg/{stem}.svg"
-            write_text(self.path / record["svg"], result.svg)
-        self._append(RESULTS, record)
-
-    def add_unreadable(self, id: str, cause: str) -> None:
-        self._append(SKIPPED, {"id": id, "stop_reason": UNREADABLE, "cause": cause})
+        if result.attacked:
+            self._append(RESULTS, record | self._save_files(result))
+        else:
+            self._append(SKIPPED, record)
+        return True
 
     def update_summary(self, **facts: Any) -> dict[str, Any]:
         """Counts the results afresh, and adds `facts`."""
         summary = self.summary() | summarise(self.results(), self.skipped()) | facts
         write_text(self.path / SUMMARY, json.dumps(summary, indent=2) + "\n")
         return summary
+
+    def _save_files(self, result: Result) -> dict[str, str]:
+        stem = file_stem(result.id)
+        names = {kind: self._save_picture(f"{kind}/{stem}.png", getattr(result, kind)) for kind in _PICTURES}
+        if result.mask is not None:
+            names["mask"] = self._save_picture(f"masks/{stem}.png", result.mask.expand(3, -1, -1).float())
+        if result.svg is not None:
+            names["svg"] = f"svg/{stem}.svg"
+            write_text(self.path / names["svg"], result.svg)
+        return names
 
     def _save_picture(self, name: str, image: Tensor) -> str:
         with replacing(self.path / name) as file:
@@ -119,6 +135,10 @@ class RunFolder:
             file.write(json.dumps(record).encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
+        self._recorded.add(record["id"])
+
+    def _records(self) -> Iterator[Record]:
+        return itertools.chain(self.results(), self.skipped())
 
     def _read(self, name: str) -> Iterator[Record]:
         path = self.path / name

@@ -8,7 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lit_adv.errors import UserError
-from lit_adv.files import CONFIG, is_written_by
+from lit_adv.files import CONFIG, is_written_by, remove_partial_files
 
 
 @contextmanager
@@ -27,17 +27,21 @@ def claim(folder: Path, command: str, names: Sequence[str]) -> Iterator[None]:
     except Timeout as error:
         raise UserError(f"Another command is writing to {folder}.\nWait for it, or choose another --out.") from error
     with lock:
+        remove_partial_files(folder, names)
         yield
 
 
 def require_same_settings(stored: dict[str, Any], wanted: dict[str, Any], place: Path) -> None:
-    differences = [
-        f"  {key}: {stored.get(key)} there, {wanted.get(key)} now\n"
-        for key in sorted(stored.keys() | wanted.keys())
-        if stored.get(key) != wanted.get(key)
-    ]
-    if differences:
+    if lines := differences(stored, wanted, "there", "now"):
         raise UserError(
-            f"{place} was made with other settings:\n{''.join(differences)}"
+            f"{place} was made with other settings:\n{lines}"
             "Repeat those settings to resume it, or choose another --out."
         )
+
+
+def differences(first: dict[str, Any], second: dict[str, Any], where_first: str, where_second: str) -> str:
+    return "".join(
+        f"  {key}: {first.get(key)} {where_first}, {second.get(key)} {where_second}\n"
+        for key in sorted(first.keys() | second.keys())
+        if first.get(key) != second.get(key)
+    )

@@ -5,7 +5,16 @@ from typing import Any
 
 from torch import Tensor
 
-MISCLASSIFIED, ALREADY_TARGET, EXAMPLE = "misclassified", "already_target", "example"
+MISCLASSIFIED, ALREADY_TARGET, EXAMPLE, UNREADABLE = "misclassified", "already_target", "example", "unreadable"
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """In place of a result, for a file that does not decode."""
+
+    id: str
+    cause: str
+    stop_reason: str = UNREADABLE
 
 
 @dataclass
@@ -25,6 +34,7 @@ class Result:
         details: The attack's own fields, as JSON values.
         svg: The doodle, if it is one.
         mask: The region (H, W) that a black-box attack was confined to, as booleans.
+        digest: Of the image's file, or else of its pixels.
     """
 
     id: str
@@ -39,6 +49,7 @@ class Result:
     details: dict[str, Any] = field(default_factory=dict)
     svg: str | None = field(default=None, repr=False)
     mask: Tensor | None = field(default=None, repr=False)
+    digest: str = ""
 
     @property
     def attacked(self) -> bool:

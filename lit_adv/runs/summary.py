@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from lit_adv.runs.measures import Record, is_doodle, is_perturbation, is_robust, measures_for
-from lit_adv.runs.result import ALREADY_TARGET, EXAMPLE, MISCLASSIFIED
-
-UNREADABLE = "unreadable"
+from lit_adv.runs.result import ALREADY_TARGET, EXAMPLE, MISCLASSIFIED, UNREADABLE
 
 
 def summarise(results: Iterable[Record], skipped: Iterable[Record]) -> dict[str, Any]:

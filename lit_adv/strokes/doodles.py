@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lit_adv.data.images import size_of
+from lit_adv.hardware import constant
 from lit_adv.strokes.jitter import transform
 from lit_adv.strokes.raster import Rasteriser, draw, rasterise
 from lit_adv.strokes.shapes import lengths, on_canvas, scaled
@@ -53,7 +54,9 @@ class Doodles:
 
     def coloured(self, rgb: Sequence[float] | None) -> "Doodles":
         """All in one colour. None leaves them as they are."""
-        return self if rgb is None else replace(self, colours=self.colours.new_tensor(rgb).expand_as(self.colours))
+        return (
+            self if rgb is None else replace(self, colours=constant(tuple(rgb), self.colours).expand_as(self.colours))
+        )
 
     def jittered(self, maps: Tensor) -> "Doodles":
         return Doodles(transform(self.control_points, maps), self.colours, self.drawn)

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from lit_adv.hardware import constant
+
 _ROTATION = math.radians(3)
 _SCALE = 0.05
 _SHIFT = 4 / 224  # Of the canvas's side.
@@ -25,7 +27,7 @@ def jitter_from(uniform: Tensor, size: tuple[int, int], amount: float = 1) -> Te
     angle, scale = _ROTATION * noise[..., 0], 1 + _SCALE * noise[..., 1]
     cos, sin = scale * angle.cos(), scale * angle.sin()
     linear = torch.stack([cos, -sin, sin, cos], dim=-1).unflatten(-1, (2, 2))
-    extent = uniform.new_tensor(size[::-1])
+    extent = constant(size[::-1], uniform)
     centre = extent / 2
     offset = centre - (linear * centre).sum(-1) + _SHIFT * extent * noise[..., 2:]
     return torch.cat([linear, offset.unsqueeze(-1)], dim=-1)

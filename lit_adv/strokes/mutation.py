@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from lit_adv.hardware import constant
 from lit_adv.strokes.doodles import Doodles
 from lit_adv.strokes.sampling import Uniform, normal, random_doodles
 from lit_adv.strokes.shapes import continued, turned
@@ -25,7 +26,7 @@ _RECOLOUR = 0.15  # The share of changes that also pick a new colour.
 def mutate(doodles: Doodles, aim: Tensor, uniform: Uniform, count: int, size: tuple[int, int]) -> Doodles:
     """(rows, count) variants of `doodles` (rows,), each row towards its `aim`."""
     rows, curves, points, _ = doodles.control_points.shape
-    odds = doodles.control_points.new_tensor(list(_ODDS.values())).T.cumsum(1)[aim]
+    odds = constant(tuple(_ODDS.values()), doodles.control_points).T.cumsum(1)[aim]
     change = torch.searchsorted(odds, uniform(count) * odds[:, -1:])
     made = {name: change == index for index, name in enumerate(_ODDS)}
 

@@ -7,6 +7,7 @@ around itself. So the cost follows the length of the strokes rather than the are
 import math
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -102,6 +103,6 @@ def _nearest_segments(segments: Tensor, size: tuple[int, int], reach: float) -> 
         # Positive floats sort as their bits do, so one minimum finds both the distance and the segment.
         keys = index[part].add(squared.view(torch.int32), alpha=1 << 32)
         closest.scatter_reduce_(0, (row_starts[part] + x[part].long()).flatten(), keys.flatten(), "amin")
-    within_reach = int(torch.tensor(reach * reach, dtype=torch.float32).view(torch.int32)) << 32
+    within_reach = int(np.float32(reach * reach).view(np.int32)) << 32
     pixels = (closest < within_reach).nonzero().squeeze(1)
     return pixels, closest[pixels] & 0xFFFFFFFF

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from lit_adv.hardware import constant
 from lit_adv.strokes.bezier import flatten
 from lit_adv.strokes.doodles import Doodles, Pen
 from lit_adv.strokes.shapes import lengths, on_canvas, scaled
@@ -23,7 +24,7 @@ def random_doodles(uniform: Uniform, count: int, curves: int, points: int, size:
     offsets[..., 1:-1, :] *= _SWING
     shares = offsets - flatten(offsets).mean(-2, keepdim=True) + 0.5 + _SPREAD * normal(uniform(count, curves, 1, 2))
     # The corners of the colour cube stand out most.
-    return Doodles.of(shares * shares.new_tensor(size[::-1]), uniform(count, curves, 3).round())
+    return Doodles.of(shares * constant(size[::-1], shares), uniform(count, curves, 3).round())
 
 
 def random_like(doodle: Doodles, count: int, pen: Pen, size: tuple[int, int], generator: torch.Generator) -> Doodles:

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from lit_adv.hardware import constant
 from lit_adv.strokes.bezier import flatten
 
 
@@ -49,7 +50,7 @@ def on_canvas(curves: Tensor, size: tuple[int, int], border: float) -> Tensor:
 
     Its control points may lie outside: a loop needs them far from the line.
     """
-    extent = curves.new_tensor(size[::-1])
+    extent = constant(size[::-1], curves)
     room = (extent - 2 * border).clamp(min=0)
     low, high = flatten(curves).aminmax(dim=-2, keepdim=True)
     squeeze = (room / (high - low).clamp(min=1e-6)).clamp(max=1)

@@ -4,14 +4,13 @@ import base64
 import io
 from typing import Any
 
-from PIL import Image
 from torch import Tensor
 
 from lit_adv.analysis.gradcam import NoGradCamError, explain
-from lit_adv.attacks.doodle import Doodle
+from lit_adv.attacks.doodle import MAX_INK, Doodle
 from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import Preprocessing, quantise, read_image, to_picture
-from lit_adv.errors import UserError
+from lit_adv.errors import UserError, gist
 from lit_adv.models.classifier import Classifier
 from lit_adv.report.pictures import data_url, with_heat
 from lit_adv.strokes.bezier import flatten
@@ -20,20 +19,14 @@ from lit_adv.strokes.records import read_doodle
 from lit_adv.studio.messages import write_strokes
 
 _TOP, _MOST_CURVES, _PASSES = 5, 8, 250
-_MOST_PIXELS = 65_000_000
 
 
 def read_upload(text: str, preprocessing: Preprocessing) -> Tensor:
     try:
         file = io.BytesIO(base64.b64decode(text.rpartition(",")[2]))
-        width, height = Image.open(file).size  # From the header alone.
-    except (ValueError, OSError, Image.DecompressionBombError) as error:
-        raise UserError("That file is not a picture that can be read. Try a PNG or a JPEG.") from error
-    if width * height > _MOST_PIXELS or max(width, height) > 20 * min(width, height):
-        raise UserError(
-            f"That picture is {width}×{height}. The most is {_MOST_PIXELS // 10**6} million pixels, and 20:1."
-        )
-    return preprocessing(read_image(file))
+        return preprocessing(read_image(file))
+    except ValueError as error:
+        raise UserError(f"That file is not a picture that can be read: {gist(error)}.") from error
 
 
 def predict(model: Classifier, classes: list[str], picture: Tensor) -> dict[str, Any]:
@@ -54,7 +47,7 @@ def refine(model: Classifier, clean: Tensor, strokes: list[Stroke]) -> dict[str,
     if not 0 < len(strokes) <= _MOST_CURVES:
         raise UserError(f"Draw 1 to {_MOST_CURVES} strokes first.")
     curves = fit_curves(strokes, _MOST_CURVES)
-    max_ink = min(1, max(0.05, 1.5 * float(draw_strokes(clean, strokes)[1].mean())))
+    max_ink = min(1, max(MAX_INK, 1.5 * float(draw_strokes(clean, strokes)[1].mean())))
     attack = Doodle.refining(curves, width=strokes[0].width, max_passes=_PASSES, max_ink=max_ink)
     [result] = attack(model, clean[None].to(model.device))
     doodle, pen = read_doodle(result.details)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lit_adv.attacks.base import Case
 from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.oracle import Oracle
 from lit_adv.attacks.scoring import exact_logits, logits_of
+from lit_adv.attacks.screening import Case
 from lit_adv.attacks.slots import Slots
 from lit_adv.data.images import quantise, size_of
 from lit_adv.models.classifier import Classifier
@@ -80,7 +80,10 @@ class Critic:
     def _logits(self, slots: Slots, rows: Tensor, pictures: Tensor, exact: bool) -> list[Tensor]:
         if self.oracles:
             accounts = [id(slots.case[row]) for row in rows.tolist()]
-            return [oracle.ask(accounts, quantise(pictures)[:, None])[:, 0] for oracle in self.oracles]
+            answers = [oracle.ask(accounts, quantise(pictures)[:, None])[:, 0] for oracle in self.oracles]
+            for oracle in self.oracles:
+                oracle.check()
+            return answers
         if exact:
             return [exact_logits(model, pictures) for model in self.models]
         return [logits_of(model, pictures) for model in self.fast]

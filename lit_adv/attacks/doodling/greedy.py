@@ -4,7 +4,6 @@ It has Algorithm 1's two phases: fool the model under jitter, then shed ink. Gra
 is, so each round first tries other curves with forward passes alone.
 """
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,11 +13,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from lit_adv.attacks.base import Case
 from lit_adv.attacks.doodling.critic import Critic
 from lit_adv.attacks.doodling.outcome import Outcome
 from lit_adv.attacks.doodling.rounds import FINAL_DRAWS, LOOK, Round
-from lit_adv.attacks.slots import Slots
+from lit_adv.attacks.screening import Case
+from lit_adv.attacks.slots import Slots, keep_full
 from lit_adv.data.images import size_of
 from lit_adv.seeding import generator_for
 from lit_adv.strokes.doodles import Doodles
@@ -51,23 +50,23 @@ class Greedy:
     seed: int
 
     def run(self, cases: Iterator[Case]) -> Iterator[Outcome]:
-        parts: list[Slots] = []
-        while parts := parts + list(map(self._admit, itertools.islice(cases, self.batch_size - sum(map(len, parts))))):
-            slots = Slots.join(parts)
-            with torch.no_grad():
-                for _ in range(self.round.choices):
-                    self._choose(slots)
-                self._descend(slots)
-                self._validate(slots)
-            converged = (slots.solved & ((slots.stale >= _PATIENCE) | self._refining)).tolist()
-            spent = (slots.passes + self.round.cost > self.attack.max_passes).tolist()
-            going_on = [row for row in range(len(slots)) if not (converged[row] or spent[row])]
-            for row in sorted(set(range(len(slots))) - set(going_on)):
-                validated_after = float(slots.first_passes[row]) if slots.solved[row] else None
-                counts = validated_after, float(slots.passes[row]), int(slots.starts[row])
-                reason = "converged" if converged[row] else "budget"
-                yield Outcome(slots.case[row], slots.best[row], *counts, reason, self.critic.close(slots.case[row]))
-            parts = [slots.take(going_on)] if going_on else []
+        return keep_full(map(self._admit, cases), self.batch_size, self._round)
+
+    @torch.no_grad()
+    def _round(self, slots: Slots) -> dict[int, Outcome]:
+        for _ in range(self.round.choices):
+            self._choose(slots)
+        self._descend(slots)
+        self._validate(slots)
+        converged = (slots.solved & ((slots.stale >= _PATIENCE) | self._refining)).tolist()
+        spent = (slots.passes + self.round.cost > self.attack.max_passes).tolist()
+        return {row: self._outcome(slots, row, done) for row, done in enumerate(converged) if done or spent[row]}
+
+    def _outcome(self, slots: Slots, row: int, converged: bool) -> Outcome:
+        validated_after = float(slots.first_passes[row]) if slots.solved[row] else None
+        counts = validated_after, float(slots.passes[row]), int(slots.starts[row])
+        reason = "converged" if converged else "budget"
+        return Outcome(slots.case[row], slots.best[row], *counts, reason, self.critic.close(slots.case[row]))
 
     @property
     def _refining(self) -> bool:

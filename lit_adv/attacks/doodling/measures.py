@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from lit_adv.attacks.base import Case
 from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.scoring import exact_logits
+from lit_adv.attacks.screening import Case
 from lit_adv.data.images import size_of
 from lit_adv.hardware import images_at_once
 from lit_adv.models.classifier import Classifier

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lit_adv.attacks.base import Case
+from lit_adv.attacks.screening import Case
 from lit_adv.strokes.doodles import Doodles
 
 

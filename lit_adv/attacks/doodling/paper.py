@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from lit_adv.attacks.base import Case
 from lit_adv.attacks.doodling.outcome import Outcome
 from lit_adv.attacks.goal import Goal, log_confidence
 from lit_adv.attacks.scoring import exact_logits, logits_of
+from lit_adv.attacks.screening import Case
 from lit_adv.data.images import size_of
 from lit_adv.errors import require_at_least
 from lit_adv.models.classifier import Classifier
