@@ -1,7 +1,4 @@
-"""The rasteriser against diffvg, and a step of Algorithm 1 against the plain recipe and the bare model.
-
-Run `python -m benchmarks.doodle`. The rows that need diffvg are left out where it is not installed.
-"""
+"""The rasteriser against diffvg, and a step of Algorithm 1 against the plain recipe."""
 
 import functools
 import importlib.util
@@ -12,20 +9,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from benchmarks.inputs import LARGE_MODEL as MODEL
+from benchmarks.inputs import SIZE, Inputs
 from benchmarks.timing import DEVICE, seconds_in_turn
 from lit_adv import Classifier, Doodle
-from lit_adv.attacks.scoring import Precision, for_gradients
 from lit_adv.data.images import read_image
-from lit_adv.data.samples import PHOTOS
+from lit_adv.data.selection import PHOTOS
+from lit_adv.models.scoring import Precision, for_gradients
 from lit_adv.strokes.diffvg import rasterise_with_diffvg
 from lit_adv.strokes.jitter import sample_jitter
 from lit_adv.strokes.raster import Rasteriser, rasterise
 
-MODEL, SIZE, DRAWS, STEPS, ROUNDS = "resnet50.tv_in1k", (224, 224), 10, 10, 3
+DRAWS, STEPS, ROUNDS = 10, 10, 3
 HAS_DIFFVG = importlib.util.find_spec("pydiffvg") is not None
 
 
-def time_rasterisers(curves: int, side: int, count: int = 10) -> None:
+def time_rasterisers(curves: int, side: int, count: int = 2) -> None:
     doodles, weights = side * torch.rand(count, curves, 4, 2), torch.randn(side, side)
 
     def one_by_one(back_end: Rasteriser) -> None:
@@ -68,12 +67,6 @@ def plain_recipe(image: Tensor, label: Tensor, initial: Tensor) -> Callable[[], 
     return run
 
 
-def bare_passes(model: Classifier, dtype: torch.dtype) -> None:
-    images = torch.rand(DRAWS, 3, *SIZE, device=DEVICE).to(dtype, memory_format=torch.channels_last)
-    for _ in range(STEPS):
-        torch.autograd.grad(model.network(images.requires_grad_()).sum(), images)
-
-
 def time_steps() -> None:
     model = Classifier.load(MODEL).to(DEVICE).accelerated(SIZE)
     images = model.preprocessing(read_image(PHOTOS / "coffee.jpg"))[None].to(DEVICE)
@@ -87,20 +80,16 @@ def time_steps() -> None:
         rivals[precision] = functools.partial(
             Doodle(algorithm="paper", lr=1).paper.optimise, fast, images, labels, initial, jitters
         )
-        rivals[f"bare {precision}"] = functools.partial(bare_passes, fast, getattr(torch, precision))
-    step = {name: seconds / STEPS for name, seconds in seconds_in_turn(rivals, ROUNDS).items()}
+    step = {name: seconds / STEPS for name, seconds in seconds_in_turn(rivals, 1).items()}
 
     print(f"A step of Algorithm 1 ({MODEL}, B = {DRAWS}), in starts of {STEPS} steps with their last validation:")
-    if HAS_DIFFVG:
-        print(f"  plain recipe: {1000 * step['plain']:.0f} ms")
-    for name in precisions:
-        ratio = f", {step['plain'] / step[name]:.1f}× the plain recipe's" if HAS_DIFFVG else ""
-        print(f"  {name}: {1000 * step[name]:.0f} ms, {step[f'bare {name}'] / step[name]:.0%} of the bare rate{ratio}")
+    for name, seconds in step.items():
+        ratio = f", {step['plain'] / seconds:.1f}× the plain recipe's rate" if HAS_DIFFVG else ""
+        print(f"  {name}: {1000 * seconds:.0f} ms{ratio}", flush=True)
 
 
-if __name__ == "__main__":
+def against_diffvg(_: Inputs) -> None:
     torch.manual_seed(0)
-    print(f"torch {torch.__version__}, {DEVICE}, {torch.get_num_threads()} threads")
-    for shape in [(3, 224), (1, 224), (10, 512)]:
+    for shape in [(3, 224), (10, 512)]:
         time_rasterisers(*shape)
     time_steps()

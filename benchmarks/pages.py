@@ -1,7 +1,6 @@
 """How long the report and the studio keep a user waiting, in headless Chromium.
 
-`python -m benchmarks.pages report RUN` repeats a run's results up to 1,000, then times the command and the page.
-`python -m benchmarks.pages studio RUN` times Explore, from lifting the pen to the new classes and Grad-CAM.
+The report has a run's results repeated up to 1,000. Explore is timed from lifting the pen to new classes and Grad-CAM.
 """
 
 import itertools
@@ -10,15 +9,16 @@ import re
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
+from benchmarks.inputs import LARGE_MODEL, Inputs
+from benchmarks.timing import LIT_ADV
+
 RESULTS, STROKES = 1000, 20
-LIT_ADV = [sys.executable, "-m", "lit_adv"]
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 STOPWATCH = """() => {
   const canvas = document.querySelector("#explore canvas");
@@ -68,7 +68,11 @@ def studio(page: Page, run: Path) -> None:
     print(f"{len(waits)} strokes, one over another: median {statistics.median(waits):.0f} ms, most {max(waits):.0f} ms")
 
 
-if __name__ == "__main__":
+def in_a_browser(inputs: Inputs) -> None:
+    squares = inputs.attack_command(10, "--attack=square", "--attack.max_queries=20")
+    doodles = inputs.attack_command(1, f"--model={LARGE_MODEL}", "--attack.max_passes=16")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        {"report": report, "studio": studio}[sys.argv[1]](browser.new_page(), Path(sys.argv[2]).resolve())
+        for time_it, command in ((report, squares), (studio, doodles)):
+            subprocess.run([*LIT_ADV, *command], check=True, capture_output=True)
+            time_it(browser.new_page(), command[-1])

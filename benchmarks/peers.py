@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 from collections.abc import Callable
+from functools import partial
 from unittest import mock
 
 import torch
@@ -14,18 +15,18 @@ STEP, MAX_L2 = 0.2, 5.0
 Peer = Callable[[nn.Module, Tensor, Tensor, int], Tensor]
 
 
-def art_simba(model: nn.Module, images: Tensor, labels: Tensor, budget: int) -> Tensor:
+def art_simba(model: nn.Module, images: Tensor, labels: Tensor, budget: int, basis: str = "px") -> Tensor:
     """It takes two queries a direction."""
     from art.attacks.evasion import SimBA
     from art.estimators.classification import PyTorchClassifier
 
     probabilities = nn.Sequential(model, nn.Softmax(1)).eval()
     target = PyTorchClassifier(probabilities, nn.CrossEntropyLoss(), images.shape[1:], 1000, clip_values=(0, 1))
-    attack = SimBA(target, attack="px", max_iter=budget // 2, epsilon=STEP, verbose=False)
+    attack = SimBA(target, basis, max_iter=budget // 2, epsilon=STEP, freq_dim=28, stride=7, verbose=False)
     return torch.from_numpy(attack.generate(images.cpu().numpy())).to(images.device)
 
 
-def authors_simba(model: nn.Module, images: Tensor, labels: Tensor, budget: int) -> Tensor:
+def authors_simba(model: nn.Module, images: Tensor, labels: Tensor, budget: int, pixels: bool = True) -> Tensor:
     """cg563/simple-blackbox-attack, with as many directions as ART gets. It expects a GPU, and normalises."""
     from simba import SimBA
 
@@ -36,7 +37,10 @@ def authors_simba(model: nn.Module, images: Tensor, labels: Tensor, budget: int)
         contextlib.redirect_stdout(None),
         torch.no_grad(),
     ):
-        found = attack.simba_batch(images.cpu(), labels.cpu(), budget // 2, side, 7, STEP, pixel_attack=True)
+        basis = {"freq_dims": side} if pixels else {"freq_dims": 28, "order": "strided"}
+        found = attack.simba_batch(
+            images.cpu(), labels.cpu(), budget // 2, stride=7, epsilon=STEP, pixel_attack=pixels, **basis
+        )
     return found[0].to(images.device)
 
 
@@ -51,6 +55,12 @@ def torchattacks_square(model: nn.Module, images: Tensor, labels: Tensor, budget
 _PEERS: dict[str, tuple[str, Peer]] = {
     "art-simba": ("art", art_simba),
     "authors-simba": ("simba", authors_simba),
+    "art-simba-dct": ("art", partial(art_simba, basis="dct")),
+    "authors-simba-dct": ("simba", partial(authors_simba, pixels=False)),
     "torchattacks-square": ("torchattacks", torchattacks_square),
+}
+# No peer has NES, Bandits or a region. Square is the best that they have beside our own two attacks.
+RIVALS = {"simba": ["art-simba", "authors-simba"], "simba-dct": ["art-simba-dct", "authors-simba-dct"]} | {
+    name: ["torchattacks-square"] for name in ("square", "adaptive", "guided")
 }
 INSTALLED = {name: peer for name, (module, peer) in _PEERS.items() if importlib.util.find_spec(module)}

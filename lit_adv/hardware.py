@@ -1,6 +1,8 @@
 """What suits a device."""
 
-from collections.abc import Callable, Iterator, Sequence
+import ctypes
+import platform
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -11,6 +13,7 @@ from lit_adv.errors import UserError
 
 Answer = TypeVar("Answer")
 OUT_OF_MEMORY = "The device has too little free memory for one image.\nFree some, or use a smaller model or image size."
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _MOST_HALVINGS = 9
 _halvings = 0  # A process works on one device, so all its batches shrink together.
 
@@ -45,7 +48,7 @@ def restore_batches() -> None:
     _halvings = 0
 
 
-def in_batches(work: Callable[[Any], Answer], items: Sequence[Any] | Tensor, at_once: int) -> Iterator[Answer]:
+def in_batches(work: Callable[[Any], Answer], items: Any, at_once: int) -> Iterator[Answer]:
     """`work` on each slice of `items`. One that runs out of memory is repeated in halves."""
     first = 0
     while first < len(items):
@@ -57,6 +60,14 @@ def in_batches(work: Callable[[Any], Answer], items: Sequence[Any] | Tensor, at_
         else:
             first += at_once
             yield answer
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand a step's activations back to the system, and fault them in again: 5% of a CPU's time."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # Where it would have moved by itself, which the first call stops.
 
 
 def constant(values: tuple[Any, ...], like: Tensor) -> Tensor:

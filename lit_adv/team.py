@@ -1,6 +1,7 @@
 """The processes of a Trainer, for work in which each goes at its own pace."""
 
 import itertools
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -23,6 +24,7 @@ class Team:
         self.rank, self.size = trainer.global_rank, trainer.world_size
         self._group: Any = dist.new_group(backend="gloo", timeout=_PATIENCE) if self.size > 1 else None
         self._numbers = itertools.count()
+        self._key = self.gather(secrets.token_hex())[0]  # torchrun's store outlives a restart.
 
     def gather(self, value: Value) -> list[Value]:
         """Everyone's `value`. It waits for all."""
@@ -47,7 +49,7 @@ class Team:
         if self.size == 1:
             return next(self._numbers)
         with _in_touch("Process 0"):
-            return self._group.get_group_store().add("numbers drawn", 1) - 1
+            return self._group.get_group_store().add(self._key, 1) - 1
 
     def send(self, value: object) -> None:
         """To the first process."""

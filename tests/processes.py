@@ -1,6 +1,8 @@
 """`lit-adv` in processes of its own."""
 
+import functools
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -13,8 +15,10 @@ TIMEOUT = 300
 def start(arguments, cwd, program=(sys.executable, "-m", "lit_adv"), **variables):
     Path(cwd).mkdir(exist_ok=True)
     environment = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"} | variables
-    command, pipe = [*map(str, (*program, *arguments))], subprocess.PIPE
-    return subprocess.Popen(command, cwd=cwd, env=environment, stdout=pipe, stderr=subprocess.STDOUT, text=True)
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    # A shell's background job ignores Ctrl-C, and would pass that on.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen([*map(str, (*program, *arguments))], cwd=cwd, env=environment, preexec_fn=heed, **output)
 
 
 def finish(process, status=0):

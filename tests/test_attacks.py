@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from lightning import Trainer
+from lightning import LightningModule, Trainer
 from torch import nn
 
 from lit_adv import Classifier, UserError
@@ -42,6 +42,14 @@ def test_a_success_survives_saving(make):
         assert Spot()(saved[None]).argmax() == result.prediction != result.label
 
 
+def test_the_narrowest_win_is_judged_as_it_is_saved(make):
+    [first] = make()(Spot(), bright_images(1))
+    lead = float(Spot(threshold=0.0)(first.adversarial[None])[0, 0]) / 10
+    for threshold in (lead - 1e-6, lead + 1e-6):
+        [result] = make()(model := Spot(threshold=threshold), bright_images(1))
+        assert result.success == bool(model(to_tensor(to_picture(result.adversarial))[None]).argmax())
+
+
 def test_normalised_input_is_refused_but_rounding_errors_are_not(make):
     images = bright_images(1)
     with pytest.raises(UserError, match=r"must lie in \[0, 1\]"):
@@ -74,6 +82,15 @@ def test_it_works_in_inference_mode_and_under_autocast(make):
     assert result.success and torch.equal(result.adversarial, expected.adversarial)
 
 
+def test_it_works_under_a_default_trainer_s_test(make):
+    class Host(LightningModule):
+        def test_step(self, images):
+            self.log("fooled", float(make()(model, images)[0].success), batch_size=1)
+
+    model, trainer = Spot(), Trainer(logger=False, devices=1, accelerator="cpu", enable_progress_bar=False)
+    assert trainer.test(Host(), iter([bright_images(1)]), verbose=False) == [{"fooled": 1}]
+
+
 def test_probabilities_are_as_good_as_logits(make):
     [from_logits] = make()(Spot(), bright_images(1))
     [from_probabilities] = make()(nn.Sequential(Spot(), nn.Softmax(1)), bright_images(1))
@@ -89,6 +106,7 @@ def test_batch_and_order_do_not_change_a_result(make):
     assert sorted(result.id for result in together) == sorted(alone)
     for result in together:
         assert (result.adversarial - alone[result.id].adversarial).abs().mean() < 1e-3
+        assert all(result.details.get(key) == alone[result.id].details.get(key) for key in ("queries", "passes"))
 
 
 def test_the_seed_changes_a_result(make):
@@ -112,7 +130,12 @@ def test_misclassified_images_are_no_successes_and_do_not_use_up_the_limit(make)
 
 def test_the_global_random_streams_are_untouched(make):
     def states():
-        return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
+        return (
+            torch.get_rng_state().tolist(),
+            np.random.get_state()[1].tolist(),
+            np.random.get_state()[2],
+            random.getstate(),
+        )
 
     before = states()
     make()(Spot(), bright_images(1))

@@ -1,6 +1,7 @@
 """The callbacks, in a Trainer that is not ours."""
 
 import json
+import pickle
 import random
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from lit_adv.callbacks import DoodleAugmentation, PictureLogger, ResultWriter, R
 from lit_adv.callbacks.validation import _spread
 from lit_adv.data.samples import Sample
 from lit_adv.runs.folder import RunFolder
-from tests.toys import Spot, attack_named, bright_images
+from tests.toys import Spot, Watched, attack_named, bright_images
 
 NORMALISED = {"mean": MEAN, "std": STD}
 
@@ -242,3 +243,18 @@ def test_the_writer_resumes_in_a_users_trainer_and_refuses_other_images(tmp_path
     with pytest.raises(UserError, match="max_passes"):
         predict(samples, passes=17)
     assert predict(samples) == predict(samples) == [3, True]
+
+
+def test_after_an_error_an_iterator_must_be_bound_again_and_all_can_be_pickled(tmp_path):
+    samples, writer = (
+        [Sample(str(n), image) for n, image in enumerate(bright_images(3))],
+        ResultWriter(tmp_path / "run"),
+    )
+    attack = Doodle(max_passes=16).bind(Watched(Spot(0.9), healthy=3), iter(samples))
+    with pytest.raises(UserError, match="NaN"):
+        trainer_with([writer], tmp_path).predict(attack)
+    with pytest.raises(UserError, match="bind again"):
+        trainer_with([writer], tmp_path).predict(attack)
+    attack, writer = pickle.loads(pickle.dumps((attack.bind(Spot(0.9), samples), writer)))
+    trainer_with([writer], tmp_path).predict(attack)
+    assert RunFolder(tmp_path / "run").summary()["attacked"] == 3

@@ -108,7 +108,7 @@ def test_a_drawing_that_cannot_be_used_is_named_and_skipped(cli):
     errors = cli("score", "run", folder, MODEL).err.splitlines()
     causes = {Path(line.split(": ")[0].removeprefix("Skipping ")).name: line for line in errors}
     expected = {"a.webp": "same image", "stranger.png": "no image", "b.png": "aspect ratio", "b.bmp": "differs"}
-    expected |= {"d.png": "nothing is drawn", "d.jpg": "identify", "d.svg": "filled", "b.svg": "read as SVG"}
+    expected |= {"d.png": "nothing is drawn", "d.jpg": "empty", "d.svg": "filled", "b.svg": "read as SVG"}
     expected |= {"a.svg": "fill the page"}
     assert set(causes) == set(expected) and all(words in causes[name] for name, words in expected.items())
     assert len(read_copies(Run.open("run"))) == 1

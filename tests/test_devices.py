@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -87,11 +88,24 @@ def test_a_killed_node_stops_the_other_and_one_process_finishes_the_run(cli, att
     command = [*attack, "--attack=simba", "--attack.batch_size=1", "--data.limit=10"]
     nodes = start_nodes([*command, f"--trainer.callbacks.victim={victim}", "--out=run"], tmp_path)
     finish(nodes[victim], -signal.SIGKILL)
-    assert "stopped or cannot be reached" in finish(nodes[1 - victim], 1)
+    assert "has stopped" in finish(nodes[1 - victim], 1)
     assert not RunFolder("node0/run").summary()["finished"]
     cli(*command, "--out=node0/run")
     cli(*command, "--out=alone")
     assert lines("node0/run") == lines("alone")
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
+def test_sigterm_stops_all_processes_though_one_has_finished(attack, tmp_path, strategy):
+    endless = ["--attack=nes", "--attack.max_l2=0.01", "--attack.max_queries=99999999", "--data.limit=1"]
+    command = [*attack, *endless, "--trainer.devices=2", f"--trainer.strategy={strategy}", "--out=run"]
+    process = start(command, tmp_path)
+    while not (tmp_path / "run/results.jsonl").exists():
+        assert process.poll() is None
+        time.sleep(0.05)
+    time.sleep(2)
+    process.terminate()
+    assert "resumes" in finish(process, 130)  # It returns only once no process holds the pipe.
 
 
 def test_torchrun_resumes_one_process_s_class_wide_run(cli, attack, tmp_path):

@@ -8,9 +8,9 @@ import torch
 from lit_adv import Classifier, Doodle
 from lit_adv.attacks import ATTACKS
 from lit_adv.attacks.pool import Pool
-from lit_adv.attacks.scoring import float32_logits
 from lit_adv.data.images import to_picture, to_tensor
 from lit_adv.models import compiling
+from lit_adv.models.scoring import float32_logits
 from lit_adv.runs.folder import RunFolder
 from lit_adv.strokes.raster import rasterise
 from tests.processes import finish, start

@@ -1,5 +1,6 @@
 """The package as users get it, away from the checkout."""
 
+import functools
 import os
 import shutil
 import site
@@ -23,7 +24,7 @@ def run(*command, cwd):
 
 @pytest.mark.skipif(not shutil.which("git") or os.name != "posix", reason="it needs git and a POSIX layout")
 def test_a_wheel_from_a_git_url_runs_the_two_commands(tmp_path, served_caltech, tiny_fit):
-    """The dependencies are borrowed from this environment, and the model is a tiny one."""
+    """The dependencies are borrowed, the fitted model is a tiny one, and no compiler is in reach."""
     source, place = tmp_path / "source", tmp_path / "environment"
     shutil.copytree(ROOT, source, ignore=lambda folder, names: set(names) - SHIPPED if Path(folder) == ROOT else ())
     run("git", "init", cwd=source)
@@ -41,10 +42,8 @@ def test_a_wheel_from_a_git_url_runs_the_two_commands(tmp_path, served_caltech, 
 
     caltech.download()  # From the loopback copy, into the cache that the commands then use.
     small = [option for option in tiny_fit[1:] if not option.startswith("--data.root")]
-    program = [place / "bin/lit-adv"]
-    fit = start(["fit", "--config", "finetune.yaml", *small], tmp_path / "work", program, PYTHONPATH="")
-    attack = start(
-        ["attack", "--attack", "doodle", "--attack.max_passes=16"], tmp_path / "work", program, PYTHONPATH=""
-    )
+    launch = functools.partial(start, cwd=tmp_path / "work", program=[place / "bin/lit-adv"], PYTHONPATH="", PATH="")
+    fit = launch(["fit", "--config", "finetune.yaml", *small])
+    attack = launch(["attack", "--attack", "doodle", "--attack.max_passes=16"])
     assert "Test accuracy" in finish(fit) and "of 3" in finish(attack)
     assert len(list(tmp_path.glob("work/runs/*/report/report.html"))) == 1

@@ -7,7 +7,7 @@ from timm.data import ImageNetInfo
 
 from lit_adv import Classifier, UserError
 from lit_adv.data.coco_reduced import coco_reduced_synsets
-from lit_adv.data.samples import AttackData
+from lit_adv.data.selection import AttackData
 from lit_adv.models.labels import imagenet_classes
 from tests.toys import Spot, save_image
 

@@ -8,10 +8,10 @@ from torch import nn
 from transformers import AutoImageProcessor, AutoModelForImageClassification, ViTConfig, ViTImageProcessor, ViTModel
 
 from lit_adv import Classifier, UserError
-from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import read_image
-from lit_adv.data.samples import PHOTOS
+from lit_adv.data.selection import PHOTOS
 from lit_adv.models.acceleration import frozen_copy
+from lit_adv.models.scoring import exact_logits
 from tests.toys import Spot, bright_images
 
 COFFEE = read_image(PHOTOS / "coffee.jpg")

@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 
 from lit_adv.data.images import read_image, to_tensor
-from lit_adv.data.samples import PHOTOS, Sample
+from lit_adv.data.samples import Sample
+from lit_adv.data.selection import PHOTOS
 from lit_adv.regions.darknet import Darknet
 from lit_adv.regions.detectors import YoloDetector
 from lit_adv.regions.finder import DETR, DINO, RegionFinder

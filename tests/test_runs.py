@@ -156,6 +156,18 @@ def test_nothing_to_attack_is_a_clean_exit(cli, images):
     assert RunFolder("run").summary()["success_rate"] is None
 
 
+def on_edge():
+    """Any change to a white image fools it."""
+    return lambda images: torch.stack([images.amin((1, 2, 3)), torch.full((len(images),), 0.999)], dim=1)
+
+
+def test_images_that_the_first_step_fools_get_a_true_summary(cli):
+    Image.new("RGB", (SIDE, SIDE), "white").save("white.png")
+    cli("attack", "--attack=square", f"--model={__name__}:on_edge", "--data.root=white.png", "--out=run")
+    summary = RunFolder("run").summary()
+    assert [summary[key] for key in ("finished", "attacked", "successes", "mean_queries")] == [True, 1, 1, 3]
+
+
 def test_a_checkpoints_training_images_are_left_out_under_any_name(cli, checkpoint, colours):
     held_out = sorted(torch.load(checkpoint)["TrainingData"]["splits"]["test"])
     cli(*QUICK, f"--model={checkpoint}", "--out=default")

@@ -1,5 +1,6 @@
 """What keeps a GPU busy, as far as a CPU can show it. Nothing here is timed."""
 
+import shutil
 import sys
 from collections import Counter
 from pathlib import Path
@@ -108,6 +109,11 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_result(name, opti
         assert (result.adversarial - roomy.adversarial).abs().mean() < 1e-3
 
 
+def test_a_query_that_did_not_fit_is_charged_once():
+    results = attack_named("nes", max_queries=21)(model := Cramped(7), bright_images(5))
+    assert model.overflows and model.images_seen == sum(result.details["queries"] + 1 for result in results)
+
+
 @pytest.mark.parametrize("room", [0, 1])
 def test_no_room_for_one_image_is_an_error(room):
     with pytest.raises(UserError, match="too little free memory"):
@@ -138,6 +144,16 @@ def test_only_a_long_run_is_compiled_and_it_scores_the_same(frozen, monkeypatch)
     assert len(graphs) == 1
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="there is no C++ compiler")
+@pytest.mark.filterwarnings("error:.*uncompiled")
+def test_two_compiled_models_of_one_architecture_keep_their_own_weights(monkeypatch):
+    monkeypatch.setitem(compiling.AFTER, "cpu", 0)
+    images = bright_images(2)
+    for _ in range(2):
+        network = nn.Sequential(nn.Conv2d(3, 2, SIDE)).eval().requires_grad_(False)
+        torch.testing.assert_close(compiling.Compiling(network)(images), network(images), atol=1e-4, rtol=1e-4)
+
+
 def test_without_a_compiler_the_run_goes_on(monkeypatch):
     monkeypatch.setitem(compiling.AFTER, "cpu", 0)
     monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("no-such-compiler",))
@@ -146,14 +162,6 @@ def test_without_a_compiler_the_run_goes_on(monkeypatch):
     with pytest.warns(UserWarning, match="uncompiled"):
         assert torch.equal(small(bright_images(2)), bright_images(2).tanh())
     assert torch.equal(small(bright_images(3)), bright_images(3).tanh())
-
-
-def test_two_compiled_models_of_one_architecture_keep_their_own_weights(monkeypatch):
-    monkeypatch.setitem(compiling.AFTER, "cpu", 0)
-    images = bright_images(2)
-    for _ in range(2):
-        network = nn.Sequential(nn.Conv2d(3, 2, SIDE)).eval().requires_grad_(False)
-        torch.testing.assert_close(compiling.Compiling(network)(images), network(images), atol=1e-4, rtol=1e-4)
 
 
 def test_a_frozen_copy_is_made_once(frozen):

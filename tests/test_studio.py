@@ -207,7 +207,7 @@ GOOD = {"participant": "ann", "image": "plain/a.png", "strokes": HIT}
 )
 def test_a_bad_request_is_refused_and_writes_nothing(client, doodle_run, path, message, headers, status):
     if message == {"upload": "huge"}:
-        message = {"upload": encoded(Image.new("1", (9000, 9000)))}
+        message = {"upload": encoded(Image.new("1", (16000, 16000)))}
     if message == {"upload": "long"}:
         message = {"upload": "A" * 31_000_000}
     before = snapshot(doodle_run.parent)

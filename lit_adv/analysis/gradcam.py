@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lit_adv.attacks.scoring import logits_of
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import logits_of
 
 _MOST_EXTRA_TOKENS = 8  # Class, distillation and register tokens, which come before the patches.
 

@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from lit_adv.analysis.intervals import Estimate, lead
-from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import image_digest, quantise, size_of, to_tensor
 from lit_adv.data.layouts import ImageFile
 from lit_adv.data.reader import Reader
 from lit_adv.hardware import images_at_once, in_batches
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import exact_logits
 from lit_adv.runs.folder import RunFolder
 from lit_adv.runs.measures import Record
 from lit_adv.runs.result import EXAMPLE

@@ -11,11 +11,11 @@ from PIL import Image
 from torch import Tensor
 
 from lit_adv.attacks.goal import Goal
-from lit_adv.attacks.scoring import float32_logits
 from lit_adv.data.images import to_tensor
-from lit_adv.hardware import images_at_once
+from lit_adv.hardware import images_at_once, in_batches
 from lit_adv.models.aligned import Aligned
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import float32_logits
 from lit_adv.runs.measures import Record
 from lit_adv.runs.run import Run
 
@@ -83,13 +83,15 @@ def _count(run: Run, model: Classifier, changes: dict[str, Change], targeted: bo
         logits = float32_logits(model, torch.stack([to_tensor(picture) for picture in pictures]).to(model.device))
         return goal.reached(logits.cpu(), torch.tensor([record["label"] for record in records]))
 
-    outcomes: dict[str, list[tuple[str, bool]]] = {name: [] for name in changes}
-    for first in range(0, len(wins), at_once):
-        batch = wins[first : first + at_once]
+    def judge(batch: list[Record]) -> dict[str, list[tuple[str, bool]]]:
         clean, attacked = ([run.picture(record, kind) for record in batch] for kind in ("clean", "adversarial"))
+        outcomes = {}
         for name, change in changes.items():
-            with model.evaluating():
-                right = ~reached(Goal(), batch, list(map(change, clean)))
-                fooled = reached(goal, batch, list(map(change, attacked)))
-            outcomes[name] += [(batch[row]["id"], bool(fooled[row])) for row in right.nonzero().flatten().tolist()]
-    return {name: Count.by_image(each) for name, each in outcomes.items()}
+            right = ~reached(Goal(), batch, list(map(change, clean)))
+            fooled = reached(goal, batch, list(map(change, attacked)))
+            outcomes[name] = [(batch[row]["id"], bool(fooled[row])) for row in right.nonzero().flatten().tolist()]
+        return outcomes
+
+    with model.evaluating():
+        parts = list(in_batches(judge, wins, at_once))
+    return {name: Count.by_image(outcome for part in parts for outcome in part[name]) for name in changes}

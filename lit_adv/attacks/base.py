@@ -17,7 +17,7 @@ from lit_adv.attacks.sharing import own_share
 from lit_adv.data.images import quantise, size_of
 from lit_adv.data.samples import Sample
 from lit_adv.errors import UserError
-from lit_adv.hardware import OUT_OF_MEMORY, fitting, halve_batches, restore_batches
+from lit_adv.hardware import OUT_OF_MEMORY, fitting, halve_batches, keep_freed_memory, restore_batches
 from lit_adv.models.classifier import Classifier
 from lit_adv.runs.result import Result
 from lit_adv.team import Team
@@ -34,6 +34,18 @@ class Job:
     seed: int
 
 
+class _Once:
+    """A second pass would silently lack the samples that the first had taken and not finished."""
+
+    def __init__(self, samples: Iterator[Sample]) -> None:
+        self._unused = [samples]
+
+    def __iter__(self) -> Iterator[Sample]:
+        if not self._unused:
+            raise UserError("The samples are an iterator that has been used.\nCall bind again, with new ones.")
+        return self._unused.pop()
+
+
 class Attack(LightningModule):
     """An attack on a classifier.
 
@@ -41,6 +53,7 @@ class Attack(LightningModule):
     """
 
     batch_size: int | None = None
+    target: int | str | None = None
     class_images: int = 0  # The first so many cases of each class are not attacked, but become the others' examples.
 
     def __init__(self) -> None:
@@ -77,7 +90,7 @@ class Attack(LightningModule):
 
     def goal(self, model: Classifier) -> Goal:
         """Asked for only after `model` has answered once, so its classes are known."""
-        return Goal()
+        return Goal(None if self.target is None else model.class_index(self.target))
 
     def others(self, model: Classifier, size: tuple[int, int]) -> list[Classifier]:
         """Further models, with `model`'s classes. An image counts if all get it right, and a success fools them all."""
@@ -107,8 +120,12 @@ class Attack(LightningModule):
         Every process is given the same arguments, and attacks its share.
         """
         self.model = _as_classifier(model)
-        self.job = Job(samples, limit, seed)
+        self.job = Job(_Once(samples) if isinstance(samples, Iterator) else samples, limit, seed)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what a `Trainer.predict` that was cut short has left."""
+        return {name: value for name, value in super().__getstate__().items() if name not in ("_team", "_steps")}
 
     def predict_dataloader(self) -> Iterator[int]:
         if self.model is None:
@@ -148,6 +165,7 @@ class Attack(LightningModule):
         if job.limit == 0 or (first := next(samples, None)) is None:
             return
         restore_batches()
+        keep_freed_memory()
         samples = (checked(sample, first.image.shape) for sample in itertools.chain([first], samples))
         size = size_of(checked(first, first.image.shape).image)
         model = model.accelerated(size)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from lit_adv.attacks.base import Attack
 from lit_adv.attacks.distortion import distortion
-from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.oracle import Oracle
 from lit_adv.attacks.pool import Pool
 from lit_adv.attacks.screening import Attempt, Case
@@ -74,9 +73,6 @@ class BlackBox(Attack):
 
     def inputs(self) -> dict[str, str]:
         return self.finder.identities()
-
-    def goal(self, model: Classifier) -> Goal:
-        return Goal(None if self.target is None else model.class_index(self.target))
 
     def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
         shared = self.prepare(model, size)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
-from PIL import ImageColor
 from torch import Tensor, nn
 
 from lit_adv.attacks.base import Attack
@@ -15,15 +14,16 @@ from lit_adv.attacks.doodling.measures import measure_chance, measure_robustness
 from lit_adv.attacks.doodling.outcome import Outcome
 from lit_adv.attacks.doodling.paper import Algorithm1
 from lit_adv.attacks.doodling.rounds import plan_round
-from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.oracle import Oracle
-from lit_adv.attacks.scoring import Precision, for_gradients
 from lit_adv.attacks.screening import Attempt, Case
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError, require_at_least, require_positive
 from lit_adv.hardware import images_at_once
 from lit_adv.models.aligned import Aligned
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import Precision, for_gradients
+from lit_adv.runs.measures import DRAWS
+from lit_adv.strokes.colours import to_rgb
 from lit_adv.strokes.diffvg import load_diffvg, rasterise_with_diffvg
 from lit_adv.strokes.doodles import Pen
 from lit_adv.strokes.raster import rasterise
@@ -35,7 +35,7 @@ _OWN_OPTIONS = {
     "paper": ("starts", "steps", "draws", "area_weight"),
 }
 MAX_INK = 0.05
-_CLOSING_QUERIES = 101  # The check of the saved picture, and the draws that measure its robustness.
+_CLOSING_QUERIES = 1 + DRAWS  # The check of the saved picture, and the draws that measure its robustness.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -138,9 +138,6 @@ class Doodle(Attack):
     def others(self, model: Classifier, size: tuple[int, int]) -> list[Classifier]:
         return [Aligned(self.load(name).to(model.device), model.classes).accelerated(size) for name in self.also or ()]
 
-    def goal(self, model: Classifier) -> Goal:
-        return Goal(None if self.target is None else model.class_index(self.target))
-
     def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
         models = [model, *self.others(model, size)]
         for outcome in self.find(models, cases, size, seed):
@@ -206,7 +203,7 @@ def _by_class(search: Callable[[Iterator[Case]], Iterator[Outcome]], cases: Iter
 
 def _rgb(colour: str) -> tuple[float, ...] | None:
     try:
-        return None if colour == "any" else tuple(level / 255 for level in ImageColor.getrgb(colour)[:3])
+        return None if colour == "any" else to_rgb(colour)
     except ValueError as error:
         raise UserError(
             f"There is no colour {colour}.\nGive a name such as red, a code as '#rrggbb', or any."

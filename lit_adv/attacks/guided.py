@@ -12,13 +12,13 @@ from torchvision.transforms.v2.functional import gaussian_blur
 from lit_adv.attacks.adaptive import Adaptive
 from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.perturbation import constrain, scaled_to
-from lit_adv.attacks.scoring import for_gradients, logits_of
 from lit_adv.attacks.slots import Slots
 from lit_adv.errors import UserError
 from lit_adv.hardware import constant
 from lit_adv.models.aligned import Aligned
 from lit_adv.models.classifier import Classifier
 from lit_adv.models.labels import find_classes
+from lit_adv.models.scoring import for_gradients, logits_of
 
 SURROGATE, SECOND_SURROGATE = "resnet50.tv_in1k", "densenet121.tv_in1k"
 _NOISE, _WARP = 0.02, 0.08  # Of the picture that the surrogate sees. They keep out what is peculiar to it.

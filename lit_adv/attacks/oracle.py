@@ -1,12 +1,14 @@
 """The only way from a black-box search to its target."""
 
 from collections import Counter
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from lit_adv.attacks.scoring import are_scores, broken, unchecked_logits
+from lit_adv.hardware import in_batches
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import are_scores, broken, unchecked_logits
 
 
 class Oracle:
@@ -15,6 +17,7 @@ class Oracle:
     def __init__(self, model: Classifier, budget: int) -> None:
         self._model, self.budget = model, budget
         self.queries: dict[int, int] = {}
+        self._at_once: int | None = None  # Once memory has run out.
         self._sound = torch.ones((), dtype=torch.bool, device=model.device)
 
     def open(self, account: int) -> None:
@@ -35,7 +38,9 @@ class Oracle:
             raise RuntimeError(f"A search tried to go over its budget of {self.budget} queries.")
         for account in accounts:
             self.queries[account] += each
-        logits = unchecked_logits(self._model, pictures.flatten(0, 1))
+        flat = pictures.flatten(0, 1)
+        parts = list(in_batches(partial(unchecked_logits, self._model), flat, self._at_once or len(flat)))
+        self._at_once, logits = len(parts[0]) if len(parts) > 1 else self._at_once, torch.cat(parts)
         self._sound = self._sound & are_scores(logits).all()
         return torch.unflatten(logits, 0, (len(accounts), each))
 

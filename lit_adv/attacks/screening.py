@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from lit_adv.attacks.goal import Goal
-from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import quantise, size_of
 from lit_adv.data.samples import Photo, Sample, digest_of
 from lit_adv.errors import UserError
 from lit_adv.hardware import images_at_once, in_batches
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import exact_logits
 from lit_adv.runs.result import ALREADY_TARGET, EXAMPLE, MISCLASSIFIED, Result
 
 _RANGE_SLACK = 1e-5  # Resizing overshoots [0, 1] by rounding errors.

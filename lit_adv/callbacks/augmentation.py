@@ -9,11 +9,11 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
 
 from lit_adv.attacks.doodle import Doodle
-from lit_adv.attacks.scoring import float32_logits
 from lit_adv.attacks.screening import Case
 from lit_adv.callbacks.guest import Guest
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError
+from lit_adv.models.scoring import float32_logits
 from lit_adv.seeding import generator_for, stable_hash
 from lit_adv.strokes.doodles import Doodles
 from lit_adv.strokes.sampling import random_doodles

@@ -18,7 +18,7 @@ from lit_adv.data.samples import Sample
 from lit_adv.errors import require_at_least
 from lit_adv.files import replacing
 from lit_adv.models.classifier import Classifier
-from lit_adv.report.pictures import FOOLED, Panel, lay_out, with_heat
+from lit_adv.report.pictures import FOOLED_RED, Panel, lay_out, with_heat
 from lit_adv.runs.result import Result
 
 
@@ -74,7 +74,9 @@ class PictureLogger(ValidationAttack):
             return [Panel(to_picture(sample.image), after, result.stop_reason)]
         row = [
             Panel(to_picture(result.clean), verdict(result.label, result.clean_confidence), "clean"),
-            Panel(to_picture(result.adversarial), after, *(("fooled", FOOLED) if result.success else ("not fooled",))),
+            Panel(
+                to_picture(result.adversarial), after, *(("fooled", FOOLED_RED) if result.success else ("not fooled",))
+            ),
         ]
         try:
             for panel, image in zip(row[:], (result.clean, result.adversarial), strict=True) if self.gradcam else ():

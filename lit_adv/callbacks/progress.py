@@ -30,6 +30,8 @@ class AttackProgress(ProgressBar):
     def on_predict_end(self, *_: object) -> None:
         if self.bar is not None:
             self.bar.close()
+            self.bar = None
+            self.writer.watchers.remove(self._count)
 
     def on_exception(self, *_: object) -> None:
         self.on_predict_end()

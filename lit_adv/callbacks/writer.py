@@ -54,14 +54,15 @@ class ResultWriter(Callback):
         if stage != "predict" or not isinstance(pl_module, Attack) or pl_module.model is None:
             raise UserError("ResultWriter writes the results of an attack.\nUse trainer.predict(attack.bind(...)).")
         job, heading, self._named = pl_module.job, self.heading or _heading_of(pl_module), False
-        self._team = Team(trainer)
-        first, *others = self._team.gather(heading.settings)
+        team = Team(trainer)
+        first, *others = team.gather(heading.settings)
         for rank, settings in enumerate(others, 1):
             if lines := differences(first, settings, "in process 0", f"in process {rank}"):
                 raise UserError(f"The processes disagree:\n{lines}Give all the same options, model and images.")
 
-        done, digests, attacked = self._team.announce(lambda: self._open(heading, job))
-        self._courier = Courier(self._team, self._write)
+        done, digests, attacked = team.announce(lambda: self._open(heading, job))
+        self._courier = Courier(team, self._write)
+        self._held.callback(delattr, self, "_courier")  # Threads cannot be pickled for the next Trainer.
         self._held.callback(self._courier.close)
         self._held.callback(setattr, pl_module, "job", job)
         limit = None if job.limit is None else job.limit - attacked
@@ -76,7 +77,9 @@ class ResultWriter(Callback):
 
     def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._courier.finish()
-        finished = all(self._team.gather(pl_module.has_finished))  # --trainer.limit_predict_batches ends it early.
+        finished = all(
+            self._courier.team.gather(pl_module.has_finished)
+        )  # --trainer.limit_predict_batches ends it early.
         if trainer.is_global_zero:
             self.folder.update_summary(finished=finished)
             if (run := Run.open(self.folder.path)).records:

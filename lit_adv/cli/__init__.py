@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import os
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
@@ -38,11 +40,30 @@ def main(argv: Sequence[str] | None = None) -> int:
         importlib.import_module(f"lit_adv.cli.{command}").main(arguments[1:])
     except UserError as error:
         print(f"lit-adv {command}: error: {error}", file=sys.stderr)
-        return 2
+        return _failed(2)
     except OSError as error:  # No permission, no space, and the like.
         print(f"lit-adv {command}: error: {error}\nMend that and repeat the command.", file=sys.stderr)
-        return 1
+        return _failed(1)
     except KeyboardInterrupt:
-        print(f"lit-adv {command}: stopped. Finished work is kept, and the same command resumes.", file=sys.stderr)
-        return 130
+        hint = " Finished work is kept, and the same command resumes." * (command in ("fit", "attack"))
+        print(f"lit-adv {command}: stopped.{hint}", file=sys.stderr)
+        return _failed(130)
+    except Exception:
+        if _has_peers():
+            traceback.print_exc()
+            _failed(1)
+        raise
     return 0
+
+
+def _has_peers() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    return distributed is not None and distributed.is_available() and distributed.is_initialized()
+
+
+def _failed(status: int) -> int:
+    """An orderly exit may wait for the other processes, while they wait for this one. They notice a sudden one."""
+    if _has_peers():
+        sys.stdout.flush()
+        os._exit(status)
+    return status

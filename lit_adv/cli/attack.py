@@ -15,12 +15,12 @@ from lit_adv.callbacks.progress import AttackProgress
 from lit_adv.callbacks.writer import Heading, ResultWriter
 from lit_adv.cli.base import Command
 from lit_adv.data.reader import Reader
-from lit_adv.data.samples import AttackData
+from lit_adv.data.selection import AttackData
 from lit_adv.errors import UserError, did_you_mean
 from lit_adv.models.classifier import Classifier
 from lit_adv.report.text import describe
 from lit_adv.runs.folder import REPORT
-from lit_adv.runs.sources import Listing, describe_sources, list_images
+from lit_adv.runs.sources import Listing, describe_sources, listing_for
 from lit_adv.seeding import stable_hash
 
 
@@ -73,7 +73,7 @@ def main(arguments: list[str]) -> None:
     attack = command.parser.instantiate(Namespace(attack=config.attack)).attack
     data = AttackData(**config.data)
     model = Classifier.load(config.model, data.mean, data.std)
-    listing = list_images(data, model, seed)
+    listing = listing_for(data, model, seed)
     settings = _settings(config, attack, model, listing)
     seen, sources = len(listing.found) - len(listing.files), describe_sources(config.model, data)
     heading = Heading(command.config_text(), settings, {"seen_in_training": seen, "sources": sources})
@@ -83,7 +83,7 @@ def main(arguments: list[str]) -> None:
     require_plain_trainer(trainer)  # Now, before Lightning starts processes and the folder is made.
 
     attack.bind(model, Reader(listing.files, listing.labels, listing.preprocessing), data.limit, seed)
-    with command.running():
+    with command.running(trainer):
         trainer.predict(attack, return_predictions=False)
     if trainer.is_global_zero:
         path, summary = writer.folder.path, writer.folder.summary()

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import torch
 from jsonargparse import Namespace
-from lightning import Trainer
+from lightning import Callback, Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities import disable_possible_user_warnings
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
@@ -34,6 +34,19 @@ class _OptionError(Exception):
 class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         raise _OptionError(message) from ex
+
+
+class _StopAtOnce(Callback):
+    """Lightning's own handler of SIGTERM waits for all processes and for a step to end, and `predict` ignores it."""
+
+    def on_predict_start(self, *_: Any) -> None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    def on_train_start(self, *_: Any) -> None:
+        self.on_predict_start()
+
+    def on_test_start(self, *_: Any) -> None:
+        self.on_predict_start()
 
 
 class Command(LightningCLI):
@@ -97,19 +110,23 @@ class Command(LightningCLI):
     def build_trainer(self, callbacks: list[Any], **overrides: Any) -> Trainer:
         settings = self.parser.instantiate(Namespace(trainer=self.config.trainer)).trainer.as_dict()
         own = settings["callbacks"] or []
-        settings["callbacks"] = (own if isinstance(own, list) else [own]) + callbacks
+        settings["callbacks"] = (own if isinstance(own, list) else [own]) + callbacks + [_StopAtOnce()]
         try:
             return Trainer(**settings | overrides)
         except (MisconfigurationException, ValueError) as error:
             raise UserError(f"{gist(error)}.\nCheck the --trainer options.") from error
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Around the Trainer's work: short messages for what can end it early."""
-        # Lightning's own handler waits for a step to end, and `predict` ignores it altogether.
+    def running(self, trainer: Trainer) -> Iterator[None]:
+        """Around the `trainer`'s work: short messages for what can end it early."""
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            yield
+            try:
+                yield
+            except BaseException:
+                if trainer.strategy.launcher is not None:  # Or the processes that it has started would go on.
+                    trainer.strategy.launcher.kill(signal.SIGKILL)
+                raise
         except SystemExit as error:  # Lightning turns a KeyboardInterrupt into this.
             raise KeyboardInterrupt from error
         except MisconfigurationException as error:

@@ -49,7 +49,7 @@ def main(arguments: list[str]) -> None:
     if trainer.precision in ("16-true", "bf16-true", "64-true"):
         raise UserError("A checkpoint keeps its weights in 32 bits.\nUse --trainer.precision bf16-mixed or 16-mixed.")
 
-    with command.running(), ExitStack() as stack:
+    with command.running(trainer), ExitStack() as stack:
         start = _starting_point(out, config.ckpt_path, settings)
         if start is None:
             module.load_pretrained()

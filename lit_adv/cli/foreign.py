@@ -7,13 +7,14 @@ from typing import Any
 
 from lit_adv.attacks import ATTACKS
 from lit_adv.errors import UserError, some
+from lit_adv.files import CONFIG
 from lit_adv.models.sources import names_code
 from lit_adv.runs.folder import SUMMARY
 
 
 def require_no_code(path: Path, settings: dict[str, Any], arguments: list[str]) -> None:
     """What the user has named again, among `arguments`, is their own choice."""
-    if not (path.with_name(SUMMARY).exists() or any(path.parent.glob("*.ckpt"))) or path.name != "config.yaml":
+    if not (path.with_name(SUMMARY).exists() or any(path.parent.glob("*.ckpt"))) or path.name != CONFIG:
         return
     named = [value for key, value in _strings(settings, "") if _may_load_code(key, value)]
     words = {word for argument in arguments for word in re.split(r"[^\w.:/-]+", argument)}

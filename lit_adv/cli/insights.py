@@ -7,7 +7,7 @@ from lit_adv.report.insights_page import insights_page, sentence, verdict
 from lit_adv.report.table import printable
 from lit_adv.runs.measures import is_doodle
 from lit_adv.runs.run import open_runs
-from lit_adv.runs.sources import data_of, list_images, model_of
+from lit_adv.runs.sources import data_of, listing_for, model_of
 
 
 def main(arguments: list[str]) -> None:
@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
         print("No insights: they come from successful doodles, and this run has none.")
         return
     model = model_of(run, options.model, options.device)
-    listing = list_images(data_of(run, options.root), model, run.settings["seed_everything"])
+    listing = listing_for(data_of(run, options.root), model, run.settings["seed_everything"])
     if not (findings := find_insights(run, model, listing, options.findings, options.images)):
         print(
             "No insights: no doodle did better than random ones on other images of its class.\n"

@@ -5,7 +5,7 @@ from lit_adv.analysis.transfer import Count, survival, transfer
 from lit_adv.cli.reading import ReadingParser
 from lit_adv.errors import UserError
 from lit_adv.models.classifier import Classifier
-from lit_adv.models.sources import names_code
+from lit_adv.models.sources import is_onnx, names_code
 from lit_adv.report.page import Page
 from lit_adv.report.table import Cell, Number, Table, printable
 from lit_adv.runs.copies import copies_as_runs
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
     rows = {run.name: [run, *copies_as_runs(run).values()] for run in runs}
     scores = {row.name: dict[str, Count]() for group in rows.values() for row in group}
     for name in dict.fromkeys(options.model):
-        takes_mean = names_code(name) or name.lower().endswith(".onnx")
+        takes_mean = names_code(name) or is_onnx(name)
         model = Classifier.load(name, *((options.mean, options.std) if takes_mean else ())).to(options.device)
         for run in runs:
             # The run's own model, as the run normalised for it.

@@ -1,6 +1,5 @@
 """Drawings that were made elsewhere: finding the image that each is of, and reading it."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -12,15 +11,15 @@ from torch import Tensor
 from lit_adv.copies.scoring import visible_ink
 from lit_adv.copies.svg_files import read_svg
 from lit_adv.data.images import open_image, read_image, size_of, to_tensor
+from lit_adv.data.layouts import caseless, is_image_name
 from lit_adv.errors import UserError, some
 from lit_adv.runs.copies import COPIES
-from lit_adv.runs.folder import CONTACT_SHEET, REPORT, SUMMARY, file_stem
+from lit_adv.runs.folder import SUMMARY, WRITTEN, file_stem
 from lit_adv.runs.measures import Record
 from lit_adv.strokes.freehand import draw_strokes
 
 GUIDES = "guides"  # The folder of the doodles to copy, among the sheets.
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".svg")
-_OF_A_RUN = ("clean", "adversarial", "svg", "masks", "insights", "transfer", COPIES, REPORT, CONTACT_SHEET)
+_OF_A_RUN = (*WRITTEN, "insights", "transfer", COPIES)
 _ASPECT = 0.01
 
 
@@ -33,7 +32,7 @@ def find_drawings(root: Path) -> Iterator[Path]:
 
     for path in [root] if root.is_file() else sorted(root.rglob("*")):
         places = (place for place in (path, *path.parents) if root in place.parents)
-        if path.suffix.lower() in _SUFFIXES and not any(map(is_passed_over, places)):
+        if (is_image_name(path.name) or path.suffix.lower() == ".svg") and not any(map(is_passed_over, places)):
             yield path
 
 
@@ -45,12 +44,12 @@ class Names:
         for record in records:
             path = PurePosixPath(record["id"])
             for name in (file_stem(record["id"]), path.stem, f"{path.parent.name}/{path.stem}"):
-                self._records[_plain(name)][record["id"]] = record
+                self._records[caseless(name)][record["id"]] = record
 
     def match(self, path: Path) -> tuple[Record, Path]:
         """The result that `path` is of, and the folder that it lies in, above any folder of its class."""
-        in_class = self._records.get(_plain(f"{path.parent.name}/{path.stem}"))
-        if not (found := in_class or self._records.get(_plain(path.stem))):
+        in_class = self._records.get(caseless(f"{path.parent.name}/{path.stem}"))
+        if not (found := in_class or self._records.get(caseless(path.stem))):
             raise UserError("its name matches no image of the run")
         if len(found) > 1:
             raise UserError(f"its name matches {some(found)}: name it as lit-adv sheets does")
@@ -82,7 +81,3 @@ def read_drawing(path: Path, clean: Tensor, colours: Sequence[str]) -> Tensor:
 def _require_shape(found: Sequence[float], size: tuple[int, int]) -> None:
     if not np.isclose(found[1] / found[0], size[1] / size[0], rtol=_ASPECT):
         raise UserError(f"it is {found[1]:g}×{found[0]:g}, which is not the aspect ratio of {size[1]}×{size[0]}")
-
-
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()

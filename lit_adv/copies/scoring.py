@@ -7,9 +7,9 @@ from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
 from lit_adv.attacks.goal import Goal
-from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import size_of, to_tensor
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import exact_logits
 from lit_adv.runs.copies import SIMULATED, save_copy
 from lit_adv.runs.measures import Record, is_doodle
 from lit_adv.runs.run import Run

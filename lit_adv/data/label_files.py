@@ -2,12 +2,11 @@
 
 import csv
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from lit_adv.data.layouts import ImageFile, is_image_name
+from lit_adv.data.layouts import ImageFile, caseless, is_image_name
 from lit_adv.errors import UserError, gist, some
 
 DEVKIT_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
@@ -53,7 +52,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
+    return caseless(name).replace("\\", "/").removeprefix("./")
 
 
 def _keys(file: ImageFile) -> tuple[str, ...]:

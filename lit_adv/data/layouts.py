@@ -1,6 +1,7 @@
 """Finding the images under a data root, and what their folders say about them."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -89,6 +90,11 @@ def require_class_folders(files: list[ImageFile]) -> list[str]:
 
 def class_names(files: list[ImageFile]) -> list[str]:
     return sorted({file.class_name for file in files if file.class_name is not None})
+
+
+def caseless(name: str) -> str:
+    """Alike for the spellings that file systems and people take as one name."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def is_image_name(name: str) -> bool:

@@ -202,6 +202,10 @@ class Classifier(nn.Module):
         name = "a local copy" if Path(self.name).expanduser().exists() else self.name
         return f"{name} (contents {digest.hexdigest()[:12]})"
 
+    def has_contents_of(self, identity: str) -> bool:
+        """Under whatever name."""
+        return self.identity().rpartition("(")[2] == identity.rpartition("(")[2]
+
 
 def _tensors(state: Iterable[Any]) -> Iterator[Tensor]:
     """A quantised module's state dict also has tuples, dtypes and packed tensors."""

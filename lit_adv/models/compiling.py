@@ -22,7 +22,8 @@ class Compiling:
         self._failed = False
 
     def __call__(self, images: Tensor) -> Any:
-        if len(images) == 1 or images.device.type not in AFTER:  # A batch of one would need a graph of its own.
+        # A batch of one would need a graph of its own, and a CPU's gradients are slower compiled.
+        if len(images) == 1 or images.device.type not in AFTER or (images.is_cpu and images.requires_grad):
             return self.network(images)
         self._seen[images.requires_grad] += images[:, 0].numel()
         if self._seen[images.requires_grad] <= AFTER[images.device.type] * 224**2 or self._failed:

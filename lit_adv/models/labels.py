@@ -1,11 +1,11 @@
 """Matching the names of class folders to a model's classes."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
 from timm.data import ImageNetInfo
 
+from lit_adv.data.layouts import caseless
 from lit_adv.errors import UserError, did_you_mean, some
 
 
@@ -68,7 +68,7 @@ def find_classes(names: list[str], classes: list[str]) -> list[int | None]:
 
 
 def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("-", " ")
+    return caseless(name).replace("_", " ").replace("-", " ")
 
 
 def _is_imagenet(classes: list[str]) -> bool:

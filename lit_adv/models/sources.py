@@ -52,9 +52,13 @@ def names_code(source: str) -> bool:
     return bool(re.fullmatch(r"[\w.]+:[\w.]+", source))
 
 
+def is_onnx(source: str) -> bool:
+    return Path(source).suffix.lower() == ".onnx"
+
+
 def load_parts(source: str) -> Parts:
     path = Path(source).expanduser()
-    if path.suffix.lower() == ".onnx":
+    if is_onnx(source):
         network = OnnxNetwork(path)
         preprocessing = Preprocessing(network.size or Preprocessing.size)
         return Parts(network, preprocessing=preprocessing, opaque=True, file=file_digest(path))

@@ -13,7 +13,7 @@ _FIELDS = ("id", "source", "participant", "success", "distance")
 
 
 def copies_table(runs: Sequence[Run]) -> Table:
-    """The doodle paper's Table 1. People and the simulated hand each have their own columns, if there are any."""
+    """After the doodle paper's Table 1. People and the simulated hand each have their own columns, if there are any."""
     copies = [(run, copies_as_runs(run)) for run in runs]
     kinds = {"human": "Human", SIMULATED: "Simulated hand"}
     kinds = {kind: title for kind, title in kinds.items() if any(kind in each for _, each in copies)}

@@ -9,7 +9,7 @@ from PIL import Image
 from lit_adv.analysis.gradcam import grad_cam
 from lit_adv.data.images import to_tensor
 from lit_adv.models.classifier import Classifier
-from lit_adv.report.pictures import FOOLED, Panel, enlarged_change, faded_outside, with_heat
+from lit_adv.report.pictures import FOOLED_RED, Panel, enlarged_change, faded_outside, with_heat
 from lit_adv.runs.copies import SIMULATED
 from lit_adv.runs.measures import Record, is_doodle, is_perturbation, is_robust
 from lit_adv.runs.run import Run
@@ -78,7 +78,9 @@ def _card(run: Run, record: Record, text: str, panels: list[Panel], outcome: str
 
 def _attacked(run: Run, record: Record) -> Panel:
     title = f"{run.class_name(record['prediction'])}  {record['confidence']:.0%}"
-    return Panel(run.picture(record, "adversarial"), title, _verdict(record), FOOLED if record["success"] else "black")
+    return Panel(
+        run.picture(record, "adversarial"), title, _verdict(record), FOOLED_RED if record["success"] else "black"
+    )
 
 
 def _heat(model: Classifier, pictures: dict[str, Image.Image]) -> list[Panel]:

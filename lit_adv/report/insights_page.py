@@ -7,7 +7,7 @@ from lit_adv.analysis.intervals import share
 from lit_adv.data.images import size_of, to_picture
 from lit_adv.report.gallery import Card
 from lit_adv.report.page import Page
-from lit_adv.report.pictures import FOOLED, Panel, lay_out
+from lit_adv.report.pictures import FOOLED_RED, Panel, lay_out
 from lit_adv.report.table import Cell, Number, Table
 from lit_adv.runs.run import Run
 from lit_adv.strokes.records import read_doodle
@@ -73,8 +73,10 @@ def _row(run: Run, finding: Finding) -> dict[str, Cell]:
 
 def _panels(run: Run, finding: Finding) -> list[Panel]:
     record = finding.record
-    first = Panel(run.picture(record, "adversarial"), run.class_name(record["prediction"]), "found here", FOOLED)
+    first = Panel(run.picture(record, "adversarial"), run.class_name(record["prediction"]), "found here", FOOLED_RED)
     return [first] + [
-        Panel(to_picture(picture), run.class_name(seen_as), "", FOOLED if seen_as == record["prediction"] else "black")
+        Panel(
+            to_picture(picture), run.class_name(seen_as), "", FOOLED_RED if seen_as == record["prediction"] else "black"
+        )
         for picture, seen_as in zip(finding.pictures[:_SHOWN], finding.predictions, strict=False)
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from torch import Tensor
 
-FOOLED = "#b3261e"
+FOOLED_RED = "#b3261e"
 _SIDE, _GAP, _LINE = 224, 8, 18  # Pixels.
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lit_adv.analysis.intervals import estimate, paired_lead, paired_ratio, share
 from lit_adv.report.table import Cell, Number, Table
-from lit_adv.runs.measures import FOOLED, ROBUST, Measure, Record, is_doodle, is_perturbation, measures_for
+from lit_adv.runs.measures import DRAWS, FOOLED, ROBUST, Measure, Record, is_doodle, is_perturbation, measures_for
 from lit_adv.runs.run import Run
 
 _KINDS = [
@@ -13,8 +13,8 @@ _KINDS = [
         "doodles",
         "Doodles",
         is_doodle,
-        f"A robust success fools the model in {ROBUST:.0%} of 100 fresh draws of simulated jitter, or more. Validated "
-        "is the search's own test. Robustness and ink are over the successes.",
+        f"A robust success fools the model in {ROBUST:.0%} of {DRAWS} fresh draws of simulated jitter, or more. "
+        "Validated is the search's own test. Robustness and ink are over the successes.",
     ),
     (
         "black-box",

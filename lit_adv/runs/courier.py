@@ -18,9 +18,10 @@ class Courier:
     """
 
     def __init__(self, team: Team, write: Callable[[Any], None]) -> None:
-        self._team, self._write = team, write
+        self.team, self._write = team, write
         self._thread, self._waiting = ThreadPoolExecutor(1), deque[Future[None]]()
         self._lock, self._is_open = threading.Lock(), True
+        self._has_finished = False
         self._errors: list[Exception] = []
         # Daemons, since nothing can interrupt their wait.
         others = range(1, team.size) if team.rank == 0 else ()
@@ -30,13 +31,14 @@ class Courier:
 
     def put(self, item: object) -> None:
         """Raises any error that an earlier item has met."""
-        self._waiting.append(self._thread.submit(self._team.send if self._team.rank else self._deliver, item))
+        self._waiting.append(self._thread.submit(self.team.send if self.team.rank else self._deliver, item))
         self._settle(_BACKLOG)
 
     def finish(self) -> None:
         """Waits until this process's items have arrived, and in the first process, until everyone's have."""
-        if self._team.rank:
+        if self.team.rank:
             self.put(None)
+        self._has_finished = True
         self._settle(0)
         for listener in self._listeners:
             listener.join()
@@ -44,6 +46,11 @@ class Courier:
 
     def close(self) -> None:
         """Delivers this process's waiting items if it can. Nothing is written after that."""
+        if self.team.rank and not self._has_finished:
+            self._thread.submit(
+                self.team.send, ConnectionError(f"Process {self.team.rank} has stopped. Finished work is kept.")
+            )
+        self._has_finished = True
         self._thread.shutdown()
         with self._lock:
             self._is_open = False
@@ -65,7 +72,8 @@ class Courier:
 
     def _listen(self, rank: int) -> None:
         try:
-            while self._is_open and (item := self._team.receive(rank)) is not None:
+            while not isinstance(item := self.team.receive(rank), Exception | None):
                 self._deliver(item)
+            self._errors += [item] if item else []
         except Exception as error:
             self._errors.append(error)

@@ -30,6 +30,7 @@ RESULTS, SKIPPED, SUMMARY, CONTACT_SHEET = (
 )
 REPORT = "report"
 _PICTURES = ("clean", "adversarial")
+WRITTEN = (RESULTS, SKIPPED, SUMMARY, CONTACT_SHEET, REPORT, "svg", "masks", *_PICTURES)
 
 
 class RunFolder:
@@ -74,7 +75,7 @@ class RunFolder:
 
         A `check` that raises leaves the folder as it was.
         """
-        with claim(self.path, "attack", (RESULTS, SKIPPED, SUMMARY, CONTACT_SHEET, REPORT, "svg", "masks", *_PICTURES)):
+        with claim(self.path, "attack", WRITTEN):
             kept = {}
             if any(self._records()):
                 require_same_settings(self.summary()["settings"], json.loads(json.dumps(settings)), self.path)

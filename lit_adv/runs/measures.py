@@ -8,6 +8,7 @@ import numpy as np
 
 Record = dict[str, Any]
 ROBUST = 0.8  # The least robustness of a robust success.
+DRAWS = 100  # Of the jitter, to measure robustness.
 
 
 @dataclass(frozen=True)

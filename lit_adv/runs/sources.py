@@ -8,7 +8,7 @@ import torch
 
 from lit_adv.data.images import Preprocessing
 from lit_adv.data.layouts import ImageFile
-from lit_adv.data.samples import AttackData
+from lit_adv.data.selection import AttackData
 from lit_adv.errors import UserError
 from lit_adv.models.classifier import Classifier
 from lit_adv.models.sources import names_code
@@ -25,7 +25,7 @@ class Listing:
     preprocessing: Preprocessing
 
 
-def list_images(data: AttackData, model: Classifier, seed: int) -> Listing:
+def listing_for(data: AttackData, model: Classifier, seed: int) -> Listing:
     training = model.training_data
     found = data.find(training.root if training else None)
     folders = data.folders(found)
@@ -72,6 +72,6 @@ def model_of(run: Run, source: str | None, device: torch.device, option: str = "
     data = sources.get("data", {})
     model = Classifier.load(source, data.get("mean"), data.get("std"))
     # A model that was bound in Python has no source, and may be wrapped otherwise than its file's.
-    if sources and model.identity().rpartition("(")[2] != run.settings["model"].rpartition("(")[2]:
+    if sources and not model.has_contents_of(run.settings["model"]):
         raise UserError(f"{source} is not the model that {run.path} attacked: its contents differ.\nPass that one.")
     return model.to(device)

@@ -10,7 +10,7 @@ from lit_adv.runs.result import ALREADY_TARGET, EXAMPLE, MISCLASSIFIED, UNREADAB
 
 def summarise(results: Iterable[Record], skipped: Iterable[Record]) -> dict[str, Any]:
     """Counts and means of the lines of results.jsonl and skipped.jsonl. A mean of nothing is None."""
-    rows = [{key: value for key, value in record.items() if key != "control_points"} for record in results]
+    rows = list(results)
     reasons = Counter(record["stop_reason"] for record in skipped)
     summary: dict[str, Any] = {
         "attacked": len(rows),

@@ -41,6 +41,9 @@ class Doodles:
     def map(self, function: Callable[[Tensor], Tensor]) -> "Doodles":
         return Doodles(*map(function, vars(self).values()))
 
+    def __len__(self) -> int:
+        return len(self.drawn)
+
     def __getitem__(self, index: Any) -> "Doodles":
         return self.map(lambda tensor: tensor[index])
 

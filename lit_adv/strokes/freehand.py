@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -62,10 +63,8 @@ def _evenly(points: Tensor, count: int = 33) -> Tensor:
     """`count` points at equal distances along a line."""
     points = torch.cat([points, points[-1:]])
     along = torch.cat([points.new_zeros(1), points.diff(dim=0).norm(dim=1) + 1e-4]).cumsum(0)
-    wanted = torch.linspace(0, float(along[-1]), count)
-    before = (torch.searchsorted(along, wanted) - 1).clamp(0, len(points) - 2)
-    share = (wanted - along[before]) / (along[before + 1] - along[before]).clamp(min=1e-9)
-    return points[before].lerp(points[before + 1], share.clamp(0, 1)[:, None])
+    wanted = np.linspace(0, float(along[-1]), count)
+    return points.new_tensor(np.stack([np.interp(wanted, along, axis) for axis in points.T], axis=1))
 
 
 def _fit(points: Tensor) -> tuple[Tensor, Tensor, float]:

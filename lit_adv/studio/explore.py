@@ -8,10 +8,10 @@ from torch import Tensor
 
 from lit_adv.analysis.gradcam import NoGradCamError, explain
 from lit_adv.attacks.doodle import MAX_INK, Doodle
-from lit_adv.attacks.scoring import exact_logits
 from lit_adv.data.images import Preprocessing, quantise, read_image, to_picture
 from lit_adv.errors import UserError, gist
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import exact_logits
 from lit_adv.report.pictures import data_url, with_heat
 from lit_adv.strokes.bezier import flatten
 from lit_adv.strokes.freehand import Stroke, draw_strokes, fit_curves

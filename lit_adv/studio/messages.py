@@ -9,6 +9,7 @@ import torch
 from pydantic import BaseModel, Field, ValidationError
 
 from lit_adv.errors import UserError
+from lit_adv.strokes.colours import to_hex, to_rgb
 from lit_adv.strokes.freehand import Stroke
 
 MOST_STROKES, MOST_POINTS, MOST_LENGTH = 100, 10_000, 50_000
@@ -44,14 +45,8 @@ class Message(BaseModel):
         return message
 
     def drawn(self, width: float) -> list[Stroke]:
-        return [
-            Stroke(torch.tensor(stroke.points), width, tuple(level / 255 for level in bytes.fromhex(stroke.colour[1:])))
-            for stroke in self.strokes
-        ]
+        return [Stroke(torch.tensor(stroke.points), width, to_rgb(stroke.colour)) for stroke in self.strokes]
 
 
 def write_strokes(strokes: Sequence[Stroke]) -> list[dict[str, Any]]:
-    return [
-        {"points": stroke.points.tolist(), "colour": f"#{bytes(round(255 * level) for level in stroke.colour).hex()}"}
-        for stroke in strokes
-    ]
+    return [{"points": stroke.points.tolist(), "colour": to_hex(stroke.colour)} for stroke in strokes]

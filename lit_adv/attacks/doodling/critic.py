@@ -7,11 +7,11 @@ from torch import Tensor
 
 from lit_adv.attacks.goal import Goal
 from lit_adv.attacks.oracle import Oracle
-from lit_adv.attacks.scoring import exact_logits, logits_of
 from lit_adv.attacks.screening import Case
 from lit_adv.attacks.slots import Slots
 from lit_adv.data.images import quantise, size_of
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import exact_logits, logits_of
 from lit_adv.strokes.doodles import Doodles, Pen
 from lit_adv.strokes.jitter import jitter_from
 

@@ -7,7 +7,6 @@ is, so each round first tries other curves with forward passes alone.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -16,6 +15,7 @@ from torch.nn.functional import leaky_relu
 from lit_adv.attacks.doodling.critic import Critic
 from lit_adv.attacks.doodling.outcome import Outcome
 from lit_adv.attacks.doodling.rounds import FINAL_DRAWS, LOOK, Round
+from lit_adv.attacks.doodling.settings import Settings
 from lit_adv.attacks.screening import Case
 from lit_adv.attacks.slots import Slots, keep_full
 from lit_adv.data.images import size_of
@@ -23,9 +23,6 @@ from lit_adv.seeding import generator_for
 from lit_adv.strokes.doodles import Doodles
 from lit_adv.strokes.mutation import REFINE, SHRINK, STRENGTHEN, mutate
 from lit_adv.strokes.sampling import random_doodles
-
-if TYPE_CHECKING:
-    from lit_adv.attacks.doodle import Doodle
 
 # Standard deviations of the margin under jitter, by which its mean is to lie below 0: the aim, and the pass mark.
 _AIM, _PASS_MARK = 2.0, 1.5
@@ -43,7 +40,7 @@ _COLOUR_LR = 0.1
 class Greedy:
     """All rows go through a round together, and a finished image's place goes to the next between rounds."""
 
-    attack: "Doodle"
+    attack: Settings
     critic: Critic
     round: Round
     batch_size: int

@@ -4,17 +4,18 @@ import torch
 from torch import Tensor
 
 from lit_adv.attacks.goal import Goal
-from lit_adv.attacks.scoring import exact_logits
 from lit_adv.attacks.screening import Case
 from lit_adv.data.images import size_of
-from lit_adv.hardware import images_at_once
+from lit_adv.hardware import images_at_once, in_batches
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import exact_logits
+from lit_adv.runs.measures import DRAWS
 from lit_adv.seeding import generator_for
 from lit_adv.strokes.doodles import Doodles, Pen
 from lit_adv.strokes.jitter import sample_jitter
 from lit_adv.strokes.sampling import random_like
 
-DRAWS, CONTROLS = 100, 10
+CONTROLS = 10
 
 
 def measure_robustness(models: list[Classifier], goal: Goal, case: Case, doodle: Doodles, pen: Pen, seed: int) -> float:
@@ -34,10 +35,10 @@ def measure_chance(models: list[Classifier], goal: Goal, case: Case, doodle: Doo
 
 
 def _share_that_fool(models: list[Classifier], goal: Goal, case: Case, doodles: Doodles, pen: Pen) -> float:
-    count, at_once = len(doodles.drawn), images_at_once(case.image.device, size_of(case.image))
+    at_once = images_at_once(case.image.device, size_of(case.image))
 
     def fooled(part: Doodles) -> Tensor:
         pictures = pen.draw(case.image, part)
         return torch.stack([goal.reached(exact_logits(model, pictures), case.label) for model in models]).all(0)
 
-    return int(sum(fooled(doodles[first : first + at_once]).sum() for first in range(0, count, at_once))) / count
+    return int(torch.cat(list(in_batches(fooled, doodles, at_once))).sum()) / len(doodles)

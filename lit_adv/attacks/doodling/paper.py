@@ -3,25 +3,22 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from lit_adv.attacks.doodling.outcome import Outcome
+from lit_adv.attacks.doodling.settings import Settings
 from lit_adv.attacks.goal import Goal, log_confidence
-from lit_adv.attacks.scoring import exact_logits, logits_of
 from lit_adv.attacks.screening import Case
 from lit_adv.data.images import size_of
 from lit_adv.errors import require_at_least
 from lit_adv.models.classifier import Classifier
+from lit_adv.models.scoring import exact_logits, logits_of
 from lit_adv.seeding import generator_for
 from lit_adv.strokes.doodles import Doodles
 from lit_adv.strokes.jitter import sample_jitter, transform
 from lit_adv.strokes.raster import draw
-
-if TYPE_CHECKING:
-    from lit_adv.attacks.doodle import Doodle
 
 
 @dataclass
@@ -39,7 +36,7 @@ class Algorithm1:
     """The arguments are `Doodle`'s, and their defaults are the paper's."""
 
     def __init__(
-        self, attack: "Doodle", starts: int = 3, steps: int = 10_000, draws: int = 10, area_weight: float = 1.0
+        self, attack: Settings, starts: int = 3, steps: int = 10_000, draws: int = 10, area_weight: float = 1.0
     ) -> None:
         require_at_least(1, starts=starts, steps=steps, draws=draws)
         require_at_least(0, area_weight=area_weight)
