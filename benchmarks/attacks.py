@@ -44,7 +44,7 @@ def steady(inputs: Inputs, model: Classifier, name: str, compiled: bool) -> Read
 def steady_state(inputs: Inputs) -> None:
     model, is_gpu = Classifier.load(MODEL).to(DEVICE).accelerated(SIZE), DEVICE.type == "cuda"
     if "object-simba" in names(inputs):
-        cache_masks(inputs, model, inputs.large(20))
+        cache_masks(inputs, model, inputs.large(40))
     for name, compiled in [*((name, is_gpu) for name in names(inputs)), ("simba", not is_gpu)]:
         reading = steady(inputs, model, name, compiled)
         rate = reading.pictures / reading.seconds

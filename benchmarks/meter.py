@@ -59,7 +59,7 @@ def bare_rate(kind: Kind, network: nn.Module) -> float:
 
     with torch._inductor.config.patch(freezing=True), torch.enable_grad():
         if kind not in _bare:
-            at_once = images_at_once(DEVICE, kind.size)
+            at_once = images_at_once(DEVICE, kind.size, kind.dtype)
             counts = (at_once // 2, at_once, 2 * at_once)
             if DEVICE.type == "cuda":
                 network, counts = torch.compile(network, dynamic=False), (at_once,)
@@ -104,7 +104,7 @@ def measure(work: Callable[[], object], warm_up: float = 0, window: float = math
             is_warm = True
             if watch.reading.seconds > window:
                 raise EnoughError
-        kind = Kind(model.name, next(model.network.parameters()).dtype, images.shape[2:], images.requires_grad)
+        kind = Kind(model.name, model.dtype, images.shape[2:], images.requires_grad)
         is_new, watch.networks[kind] = kind not in watch.networks, model.network
         watch.seen[kind] += len(images)
         logits = forward(model, images)

@@ -3,7 +3,7 @@
 import ctypes
 import platform
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import torch
@@ -13,22 +13,22 @@ from lit_adv.errors import UserError
 
 Answer = TypeVar("Answer")
 OUT_OF_MEMORY = "The device has too little free memory for one image.\nFree some, or use a smaller model or image size."
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 _MOST_HALVINGS = 9
 _halvings = 0  # A process works on one device, so all its batches shrink together.
 
 
-def images_at_once(device: torch.device, size: tuple[int, int]) -> int:
+def images_at_once(device: torch.device, size: tuple[int, int], dtype: torch.dtype = torch.float32) -> int:
     """How many images to give a model in a call.
 
-    On a CPU, more than 10 at 224 px push a ResNet's activations past 32 MB, which the allocator then maps afresh
-    in every call. That costs a sixth of the speed. A GPU gets a power of two, so that shapes recur.
+    A CPU gains little from more than 20 at 224 px in float32. A GPU gets a power of two, so that shapes recur.
     """
-    at_224 = 10
+    _keep_freed_memory()
+    at_224 = 20
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         at_224 = 2 ** ((torch.cuda.mem_get_info(device)[0] + cached) // 2**29).bit_length()
-    return fitting(min(256, at_224 * 224 * 224 // (size[0] * size[1])))
+    return fitting(min(256, at_224 * 224 * 224 * 4 // (size[0] * size[1] * dtype.itemsize)))
 
 
 def fitting(count: int) -> int:
@@ -62,11 +62,12 @@ def in_batches(work: Callable[[Any], Answer], items: Any, at_once: int) -> Itera
             yield answer
 
 
-def keep_freed_memory() -> None:
-    """glibc would hand a step's activations back to the system, and fault them in again: 5% of a CPU's time."""
+@cache
+def _keep_freed_memory() -> None:
+    """glibc would hand a step's activations back to the system, and fault them in again in the next."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_TOP_PAD, 512 << 20)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # Where it would have moved by itself, which the first call stops.
 
 

@@ -44,7 +44,7 @@ def test_a_success_survives_saving(make):
 
 def test_the_narrowest_win_is_judged_as_it_is_saved(make):
     [first] = make()(Spot(), bright_images(1))
-    lead = float(Spot(threshold=0.0)(first.adversarial[None])[0, 0]) / 10
+    lead = float(Spot(threshold=0.0)(first.adversarial[None])[0, 0].detach()) / 10
     for threshold in (lead - 1e-6, lead + 1e-6):
         [result] = make()(model := Spot(threshold=threshold), bright_images(1))
         assert result.success == bool(model(to_tensor(to_picture(result.adversarial))[None]).argmax())

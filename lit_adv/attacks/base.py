@@ -12,12 +12,12 @@ from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from torch import Tensor, nn
 
 from lit_adv.attacks.goal import Goal
-from lit_adv.attacks.screening import Attempt, Case, Judge, checked
+from lit_adv.attacks.screening import Attempts, Case, Judge, checked
 from lit_adv.attacks.sharing import own_share
 from lit_adv.data.images import quantise, size_of
 from lit_adv.data.samples import Sample
 from lit_adv.errors import UserError
-from lit_adv.hardware import OUT_OF_MEMORY, fitting, halve_batches, keep_freed_memory, restore_batches
+from lit_adv.hardware import OUT_OF_MEMORY, fitting, halve_batches, restore_batches
 from lit_adv.models.classifier import Classifier
 from lit_adv.runs.result import Result
 from lit_adv.team import Team
@@ -62,7 +62,7 @@ class Attack(LightningModule):
         self.has_finished = False  # Whether the latest `Trainer.predict` reached the end of this process's share.
         self._loaded: dict[str, Classifier] = {}
 
-    def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
+    def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Attempts:
         """An attempt for each case, in any order. Randomness comes from `seed` and the case's id alone.
 
         There is at least one case, all are of `size`, and `model` has answered already.
@@ -165,7 +165,6 @@ class Attack(LightningModule):
         if job.limit == 0 or (first := next(samples, None)) is None:
             return
         restore_batches()
-        keep_freed_memory()
         samples = (checked(sample, first.image.shape) for sample in itertools.chain([first], samples))
         size = size_of(checked(first, first.image.shape).image)
         model = model.accelerated(size)
@@ -185,11 +184,11 @@ class Attack(LightningModule):
         # A result depends on the seed and the id alone, so a search that runs out of memory can start again.
         while (first_case := next(rest := waiting(), None)) is not None:
             try:
-                for attempt in self.search(model, itertools.chain([first_case], rest), size, job.seed):
-                    result = judge.verdict(attempt)
-                    unfinished.pop(result.id, None)
-                    yield from judge.drain()
-                    yield result
+                for attempts in self.search(model, itertools.chain([first_case], rest), size, job.seed):
+                    results = judge.verdicts(attempts)
+                    for result in results:
+                        unfinished.pop(result.id, None)
+                    yield from (*judge.drain(), *results)
                 break
             except torch.OutOfMemoryError:
                 halve_batches()

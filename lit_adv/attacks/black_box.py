@@ -9,8 +9,8 @@ from torch import Tensor
 from lit_adv.attacks.base import Attack
 from lit_adv.attacks.distortion import distortion
 from lit_adv.attacks.oracle import Oracle
-from lit_adv.attacks.pool import Pool
-from lit_adv.attacks.screening import Attempt, Case
+from lit_adv.attacks.pool import Outcome, Pool
+from lit_adv.attacks.screening import Attempt, Attempts, Case
 from lit_adv.attacks.slots import Slots
 from lit_adv.errors import require_at_least, require_positive
 from lit_adv.hardware import images_at_once
@@ -74,21 +74,23 @@ class BlackBox(Attack):
     def inputs(self) -> dict[str, str]:
         return self.finder.identities()
 
-    def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
-        shared = self.prepare(model, size)
+    def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Attempts:
+        shared = {"max_queries": self.max_queries, "target": self.goal(model).target} | self.prepare(model, size)
         rows = self.rows(images_at_once(model.device, size) // self.probes)
         pool = Pool(self, Oracle(model, self.max_queries), self.goal(model), rows, seed)
-        for outcome in pool.run(self.finder.attach(cases, seed)):
-            case, region = outcome.case, outcome.region
-            attacked = case.image + outcome.delta
-            details = {
-                "queries": outcome.queries,
-                "overhead_queries": _CLOSING_CHECK,
-                "max_queries": self.max_queries,
-                "target": pool.goal.target,
-                **distortion(case.image, attacked),
-                "region_rule": region.rule,
-                "region_area": float(region.mask.float().mean()),
-                **shared,
-            }
-            yield Attempt(case, attacked, outcome.stop_reason, details, mask=region.mask)
+        for outcomes in pool.run(self.finder.attach(cases, seed)):
+            yield [_attempt(outcome, shared) for outcome in outcomes]
+
+
+def _attempt(outcome: Outcome, shared: dict[str, Any]) -> Attempt:
+    case, region = outcome.case, outcome.region
+    attacked = case.image + outcome.delta
+    details = {
+        "queries": outcome.queries,
+        "overhead_queries": _CLOSING_CHECK,
+        **distortion(case.image, attacked),
+        "region_rule": region.rule,
+        "region_area": float(region.mask.float().mean()),
+        **shared,
+    }
+    return Attempt(case, attacked, outcome.stop_reason, details, mask=region.mask)

@@ -15,7 +15,7 @@ from lit_adv.attacks.doodling.outcome import Outcome
 from lit_adv.attacks.doodling.paper import Algorithm1
 from lit_adv.attacks.doodling.rounds import plan_round
 from lit_adv.attacks.oracle import Oracle
-from lit_adv.attacks.screening import Attempt, Case
+from lit_adv.attacks.screening import Attempt, Attempts, Case
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError, require_at_least, require_positive
 from lit_adv.hardware import images_at_once
@@ -138,17 +138,17 @@ class Doodle(Attack):
     def others(self, model: Classifier, size: tuple[int, int]) -> list[Classifier]:
         return [Aligned(self.load(name).to(model.device), model.classes).accelerated(size) for name in self.also or ()]
 
-    def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Iterator[Attempt]:
+    def search(self, model: Classifier, cases: Iterator[Case], size: tuple[int, int], seed: int) -> Attempts:
         models = [model, *self.others(model, size)]
         for outcome in self.find(models, cases, size, seed):
-            yield self._finish(models, outcome, seed)
+            yield [self._finish(models, outcome, seed)]  # Beside its robustness, one more picture is nothing.
 
     def find(
         self, models: list[Classifier], cases: Iterator[Case], size: tuple[int, int], seed: int
     ) -> Iterator[Outcome]:
         """The search alone, without the measures of what it finds."""
-        at_once = images_at_once(models[0].device, size)
         fast = [for_gradients(each, size, self.precision) for each in models if self.gradients]
+        at_once = images_at_once(models[0].device, size, (fast or models)[0].dtype)
         if self.algorithm == "paper":
             return self.paper.run(models[0], fast[0], cases, self.rows(at_once // self.paper.draws), seed)
         if self.pen.dot > self.ink_bound * size[0] * size[1]:

@@ -50,7 +50,7 @@ class Pool:
         self.search, self.oracle, self.goal, self.size, self.seed = search, oracle, goal, size, seed
         self._accounts = itertools.count()
 
-    def run(self, jobs: Iterator[tuple[Case, Region]]) -> Iterator[Outcome]:
+    def run(self, jobs: Iterator[tuple[Case, Region]]) -> Iterator[list[Outcome]]:
         return keep_full(itertools.starmap(self._admit, jobs), self.size, self._until_one_finishes)
 
     def _until_one_finishes(self, slots: Slots) -> dict[int, Outcome]:
@@ -59,9 +59,8 @@ class Pool:
             deltas, winners = self.step(slots)
             choices, exhausted = torch.stack([winners, slots.exhausted]).tolist()  # The host waits for a GPU here.
             self.oracle.check()
-            wins = {row: self._confirm(slots, row, deltas[row, n]) for row, n in enumerate(choices) if n >= 0}
-            fooled = {row: (delta, "fooled") for row, delta in wins.items() if delta is not None}
-            finished = self._spent(slots, exhausted) | fooled
+            wins = self._confirm(slots, {row: deltas[row, n] for row, n in enumerate(choices) if n >= 0})
+            finished = self._spent(slots, exhausted) | {row: (delta, "fooled") for row, delta in wins.items()}
         return {
             row: Outcome(slots.case[row], slots.region[row], delta, self.oracle.close(slots.account[row]), reason)
             for row, (delta, reason) in finished.items()
@@ -106,15 +105,17 @@ class Pool:
         self.search.update(slots, deltas, losses)
         return deltas, winners
 
-    def _confirm(self, slots: Slots, row: int, delta: Tensor) -> Tensor | None:
-        """`delta` in 8 bits, if it still wins like that. Finding out takes a query, unless it was so already."""
-        rounded, account = to_8_bits(delta, self.search.max_l2), slots.account[row]
-        if (rounded - delta).abs().max() < 1e-6:
-            return rounded
-        if self.oracle.left(account) == 0:
-            return None
-        logits = self.oracle.ask([account], (slots.image[row] + rounded)[None, None])[0, 0]
-        return rounded if self.goal.loss(logits, slots.label[row], soft=False) < -_SAFE_MARGIN else None
+    def _confirm(self, slots: Slots, deltas: dict[int, Tensor]) -> dict[int, Tensor]:
+        """Those of the rows' `deltas` that still win in 8 bits. That takes a query, unless one was so already."""
+        rounded = {row: to_8_bits(delta, self.search.max_l2) for row, delta in deltas.items()}
+        wins = [row for row in deltas if (rounded[row] - deltas[row]).abs().max() < 1e-6]
+        if rows := [row for row in deltas if row not in wins and self.oracle.left(slots.account[row])]:
+            pictures = slots.image[rows] + torch.stack([rounded[row] for row in rows])
+            logits = self.oracle.ask([slots.account[row] for row in rows], pictures[:, None])[:, 0]
+            wins += itertools.compress(
+                rows, (self.goal.loss(logits, slots.label[rows], False) < -_SAFE_MARGIN).tolist()
+            )
+        return {row: rounded[row] for row in wins}
 
     def _spent(self, slots: Slots, exhausted: list[bool]) -> dict[int, tuple[Tensor, str]]:
         """The rows that cannot take another step."""

@@ -48,6 +48,9 @@ class Attempt:
     mask: Tensor | None = None
 
 
+Attempts = Iterator[list[Attempt]]  # Those that finish together are judged together.
+
+
 @dataclass
 class Judge:
     """`others` and `goal` are asked for only after `model` has answered, when its classes are known."""
@@ -80,9 +83,13 @@ class Judge:
                 result = _result(Attempt(case, case.image, reason), case.logits, success=False)
                 self.skipped.append(replace(result, clean=torch.empty(0), adversarial=torch.empty(0)))
 
-    def verdict(self, attempt: Attempt) -> Result:
-        logits = [exact_logits(each, attempt.image[None])[0] for each in (self.model, *self.others())]
-        return _result(attempt, logits[0], all(self.goal().reached(each, attempt.case.label) for each in logits))
+    def verdicts(self, attempts: list[Attempt]) -> list[Result]:
+        pictures = torch.stack([attempt.image for attempt in attempts])
+        scores = zip(*(exact_logits(each, pictures) for each in (self.model, *self.others())), strict=True)
+        return [
+            _result(attempt, logits[0], all(self.goal().reached(each, attempt.case.label) for each in logits))
+            for attempt, logits in zip(attempts, scores, strict=True)
+        ]
 
     def drain(self) -> Iterator[Result]:
         while self.skipped:

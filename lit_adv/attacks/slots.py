@@ -84,12 +84,15 @@ class Slots:
         return Slots(**{name: joined([getattr(part, name) for part in parts]) for name in vars(parts[0])})
 
 
-def keep_full(waiting: Iterator[Slots], size: int, work: Callable[[Slots], dict[int, Outcome]]) -> Iterator[Outcome]:
+def keep_full(
+    waiting: Iterator[Slots], size: int, work: Callable[[Slots], dict[int, Outcome]]
+) -> Iterator[list[Outcome]]:
     """Repeats `work` on up to `size` rows. It returns the rows that it has finished, whose places go to the next."""
     parts: list[Slots] = []
     while parts := parts + list(itertools.islice(waiting, size - sum(map(len, parts)))):
         slots = parts[0] if len(parts) == 1 else Slots.join(parts)
         finished = work(slots)
-        yield from finished.values()
+        if finished:
+            yield list(finished.values())
         going_on = [row for row in range(len(slots)) if row not in finished]
         parts = [slots.take(going_on)] if going_on else []

@@ -22,7 +22,7 @@ class Aligned(Classifier):
 
     def __init__(self, model: Classifier, classes: list[str] | None) -> None:
         super().__init__(model, name=model.name)
-        self.opaque, self.wanted = model.opaque, classes
+        self.opaque, self.dtype, self.wanted = model.opaque, model.dtype, classes
         self._order: Tensor | None = None
 
     def forward(self, images: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ class Classifier(nn.Module):
         self.opaque = True
         self._classes = None if classes is None else list(classes)
         self._outputs: int | None = None
-        self._dtype, self._file = torch.float32, ""
+        self.dtype, self._file = torch.float32, ""
         self._compiling: Compiling | None = None
         self._copies: dict[Any, Classifier] | None = None  # Of a frozen copy, whose weights cannot have changed.
         if isinstance(network, nn.Module):
@@ -123,7 +123,7 @@ class Classifier(nn.Module):
         layout = torch.contiguous_format if self.opaque else torch.channels_last
         network = self._compiling or self.network
         with self._first_call(images.shape[2:]) if self._outputs is None else nullcontext():
-            scores = self._checked(network(images.to(self._dtype).contiguous(memory_format=layout)), images)
+            scores = self._checked(network(images.to(self.dtype, memory_format=layout)), images)
         if not self.opaque:
             return scores
         # The logarithm of probabilities is a valid set of logits, so nothing is put through softmax twice.
@@ -167,7 +167,7 @@ class Classifier(nn.Module):
 
         An attack makes one in each call, unless it is given one. So a loop of short calls should pass one.
         """
-        if dtype == self._dtype and (self.opaque or self._copies is not None):
+        if dtype == self.dtype and (self.opaque or self._copies is not None):
             return self
         copies, key = {} if self._copies is None else self._copies, (dtype, self.device)
         if key in copies:
@@ -178,7 +178,7 @@ class Classifier(nn.Module):
             network = frozen_copy(self.network, size).to(dtype)
         fast = copies[key] = copy.copy(self)
         fast._modules = {"network": network, "normalise": copy.deepcopy(self.normalise)}
-        fast._dtype, fast._copies, fast._compiling = dtype, {}, None if self.opaque else Compiling(network)
+        fast.dtype, fast._copies, fast._compiling = dtype, {}, None if self.opaque else Compiling(network)
         return fast
 
     @contextmanager

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lit_adv.errors import gist
 
 # Pictures of 224 px. Not seconds, so that the same run switches at the same step, and has the same last bits.
-AFTER = {"cpu": 25_000, "cuda": 200_000}
+AFTER = {"cpu": 100_000, "cuda": 200_000}
 
 
 class Compiling:

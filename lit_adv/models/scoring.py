@@ -30,7 +30,7 @@ def float32_logits(model: Classifier, images: Tensor) -> Tensor:
 
 def unchecked_logits(model: Classifier, images: Tensor) -> Tensor:
     """The check would wait for a GPU, so a search makes it along with its other reads."""
-    with torch.no_grad(), _without_tf32():
+    with torch.no_grad(), without_tf32():
         return model(images)
 
 
@@ -74,7 +74,7 @@ def _depends(output: Tensor, input: Tensor) -> bool:
 
 
 @contextmanager
-def _without_tf32() -> Iterator[None]:
+def without_tf32() -> Iterator[None]:
     """GPUs run float32 convolutions with a 10-bit mantissa by default, and matrix products too on request."""
     backends: Any = torch.backends
     # Reading `allow_tf32` fails once anyone has set `fp32_precision`, but setting it keeps the two in step.

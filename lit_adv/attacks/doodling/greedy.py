@@ -7,6 +7,7 @@ is, so each round first tries other curves with forward passes alone.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -47,7 +48,7 @@ class Greedy:
     seed: int
 
     def run(self, cases: Iterator[Case]) -> Iterator[Outcome]:
-        return keep_full(map(self._admit, cases), self.batch_size, self._round)
+        return chain.from_iterable(keep_full(map(self._admit, cases), self.batch_size, self._round))
 
     @torch.no_grad()
     def _round(self, slots: Slots) -> dict[int, Outcome]:
