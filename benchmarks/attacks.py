@@ -17,6 +17,8 @@ from lit_adv.hardware import images_at_once
 from lit_adv.models import compiling
 
 WARM_UP, WINDOW = 5, 15  # Seconds.
+# These fool a run's easy images within a few steps. The pool has its lasting mix of images only after that burst.
+LONG_WARM_UP = dict.fromkeys(("square", "adaptive", "guided"), 45)
 RACE_IMAGES, RACE_BUDGET = 8, 150
 
 
@@ -37,15 +39,16 @@ def cache_masks(inputs: Inputs, model: Classifier, count: int) -> None:
 
 def steady(inputs: Inputs, model: Classifier, name: str, compiled: bool) -> Reading:
     """A window in a run that has images waiting, with the attack's defaults."""
+    warm_up = LONG_WARM_UP.get(name, WARM_UP)
     with mock.patch.dict(compiling.AFTER, {DEVICE.type: 0 if compiled else 10**12}):
-        return measure(lambda: [None for _ in make(name).run(model, inputs.samples(model))], WARM_UP, WINDOW)
+        return measure(lambda: [None for _ in make(name).run(model, inputs.samples(model))], warm_up, WINDOW)
 
 
 def steady_state(inputs: Inputs) -> None:
     model, is_gpu = Classifier.load(MODEL).to(DEVICE).accelerated(SIZE), DEVICE.type == "cuda"
     if "object-simba" in names(inputs):
         cache_masks(inputs, model, inputs.large(40))
-    for name, compiled in [*((name, is_gpu) for name in names(inputs)), ("simba", not is_gpu)]:
+    for name, compiled in [*((name, is_gpu) for name in names(inputs)), *[("simba", not is_gpu)] * (not inputs.only)]:
         reading = steady(inputs, model, name, compiled)
         rate = reading.pictures / reading.seconds
         print(f"{name}{', compiled' * compiled}: {rate:.0f} pictures a second, {reading}", flush=True)
@@ -57,10 +60,10 @@ def whole_calls(inputs: Inputs) -> None:
     if "object-simba" in names(inputs):
         cache_masks(inputs, model, inputs.large(20))
     for name in (name for name in names(inputs) if name != "paper"):
-        option, large = ("max_passes", inputs.large(10)) if name == "doodle" else ("max_queries", inputs.large(20))
+        option, large = ("max_passes", inputs.large(8)) if name == "doodle" else ("max_queries", inputs.large(20))
         for count in (2, large):
-            call = functools.partial(make(name, **{option: 40}), model, inputs.tensor(model, count))
-            command = inputs.attack_command(count, f"--attack={name}", f"--attack.{option}=40")
+            call = functools.partial(make(name, **{option: 25}), model, inputs.tensor(model, count))
+            command = inputs.attack_command(count, f"--attack={name}", f"--attack.{option}=25")
             print(f"{name}, {count} images: Python {measure(call)}; command {measure_command(command)}", flush=True)
 
 

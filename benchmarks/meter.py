@@ -44,7 +44,7 @@ class Reading:
         return f"{self.seconds:.1f} s, {self.bare_seconds / self.seconds:.0%} of the bare rate"
 
 
-_LAP = 1.0
+_LAP = 2.0  # Seconds.
 _bare: dict[Kind, tuple[Callable[[], object], int]] = {}
 
 
@@ -64,7 +64,7 @@ def bare_rate(kind: Kind, network: nn.Module) -> float:
             if DEVICE.type == "cuda":
                 network, counts = torch.compile(network, dynamic=False), (at_once,)
             calls = {count: passes(count) for count in counts}
-            times = seconds_in_turn(calls, 2)
+            times = seconds_in_turn(calls, 1)
             best = min(times, key=lambda count: times[count] / count)
             _bare[kind] = calls[best], best
         call, count = _bare[kind]
@@ -75,7 +75,7 @@ def bare_rate(kind: Kind, network: nn.Module) -> float:
 
 
 class _Stopwatch:
-    """It stops every second or so, to time the bare models. So both meet the same moods of the machine."""
+    """It stops every few seconds, to time the bare models. So both meet the same moods of the machine."""
 
     def __init__(self) -> None:
         self.networks: dict[Kind, nn.Module] = {}
