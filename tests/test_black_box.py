@@ -12,6 +12,7 @@ from scipy.fft import dctn
 from lit_adv import Classifier, UserError
 from lit_adv.attacks import ATTACKS
 from lit_adv.attacks.oracle import Oracle
+from lit_adv.attacks.pool import Pool
 from lit_adv.attacks.perturbation import scaled_to, to_8_bits
 from lit_adv.data.images import quantise, read_image, to_tensor
 from lit_adv.runs.folder import RunFolder
@@ -149,11 +150,11 @@ def test_rounding_keeps_within_the_bound_and_wastes_little_of_it(bound):
     assert min(bound, quantise(delta).norm()) - 0.005 <= rounded.double().norm() <= bound
 
 
-def test_the_pool_stays_full_while_images_wait():
+def test_the_pool_stays_full_while_images_wait(monkeypatch):
     images = torch.cat([bright_images(1) - 0.002 * (n % 5) for n in range(12)])
-    model = Watched(Spot(0.94))
-    attack_named("simba", batch_size=3)(model, images)
-    steps = [size for size in model.batches[1:] if size > 1]  # A closing check is of one image.
+    step, steps = Pool.step, []
+    monkeypatch.setattr(Pool, "step", lambda pool, slots: steps.append(len(slots)) or step(pool, slots))
+    attack_named("simba", batch_size=3)(Spot(0.94), images)
     assert steps == sorted(steps, reverse=True) and steps.count(3) > 2 * steps.count(2)
 
 

@@ -51,6 +51,7 @@ def test_the_papers_settings_can_be_overridden_one_by_one(capsys):
         "attack: {class_path: doodle, init_args: {curves: 1}}",
         "attack: doodle\nattack.curves: 1",
         "attack: {curves: '1', lr: 1e-1}\ntrainer:\n",
+        "attack: {curves: 1}\nout: 🦆",
         "\ufeffattack:\r\n  curves: 1\r\n",
     ],
 )
@@ -58,6 +59,11 @@ def test_a_config_in_the_working_directory_comes_first(capsys, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     Path("finetune.yaml").write_bytes(text.encode())
     assert printed_config(capsys, "attack", "--config", "finetune.yaml")["attack"]["init_args"]["curves"] == 1
+
+
+def test_an_emptied_group_is_no_setting(capsys, tmp_path):
+    (config := tmp_path / "mine.yaml").write_text("attack:\n  class_path: simba\n  init_args:\n")
+    assert printed_config(capsys, "attack", "--config", config)["attack"]["init_args"]["step"] == 0.2
 
 
 @pytest.mark.parametrize(
@@ -80,6 +86,9 @@ def test_a_config_in_the_working_directory_comes_first(capsys, tmp_path, monkeyp
         ("attack --config paper/dodle.yaml", "Did you mean paper/doodle.yaml?"),
         ("attack --config typo.yaml", "Did you mean --data.limit?"),
         ("attack --config broken.yaml", "line 1"),
+        ("attack --config twice.yaml", "data is given twice"),
+        ("attack --config blank.yaml", "--data.labels takes bool or str"),
+        ("attack --attack simba --attack.max_queries null", "--attack.max_queries takes int"),
         ("attack --config finetune.yaml", "lit-adv fit"),
         ("attack --model resnet18.tv_in1kk", "Did you mean resnet18.tv_in1k?"),
         ("attack --model resnett18", "Did you mean resnet18"),
@@ -106,6 +115,8 @@ def test_a_config_in_the_working_directory_comes_first(capsys, tmp_path, monkeyp
 def test_a_mistake_gets_a_few_lines_and_writes_nothing(cli, colours, server, command, words):
     Path("typo.yaml").write_text("data:\n  limt: 3\n")
     Path("broken.yaml").write_text("data: [")
+    Path("twice.yaml").write_text("data: {limit: 3}\ndata: {root: pets}")
+    Path("blank.yaml").write_text("data:\n  labels:\n")
     Path("empty").mkdir()
     save_image(Path("pets/cats/a.png"))
     error = cli(*command.format(colours=colours, url=server[1]).split(), status=2).err

@@ -107,11 +107,11 @@ def test_given_splits_are_kept_and_a_missing_one_comes_from_train(tmp_path):
     assert folders == {"train": {"train": 27}, "val": {"train": 3}, "test": {"test": 6}}
 
 
-def test_an_unreadable_image_is_named_and_left_out(tmp_path):
+def test_an_unreadable_image_is_named_and_left_out(tmp_path, capsys):
     (save_colour_classes(tmp_path) / "red/broken.jpg").write_bytes(b"")
     data = TrainingData(str(tmp_path))
-    with pytest.warns(UserWarning, match="red/broken.jpg"):
-        assert sum(map(len, data.splits.values())) == 30
+    assert sum(map(len, data.splits.values())) == 30
+    assert "red/broken.jpg" in capsys.readouterr().err
     assert data.unreadable == ["red/broken.jpg"]
 
 

@@ -66,6 +66,7 @@ def test_the_devkits_numbers_are_translated_or_refused(tmp_path):
         "./a b.png\t1\nc.png\t3\nabsent.png\t9",
         "a b.png  N01443537\nc.png tiger shark",
         "# made: today\n# made: here\n1,a b.png\n3,c.png",
+        "a b.png,1.0\nc.png,3.000000e+00",
         "row,file,width,Label\n0,a b.png,32,1\n1,c.png,32,3",
     ],
 )
@@ -85,6 +86,12 @@ def test_a_missing_or_double_label_is_named(tmp_path, text, words):
     (tmp_path / "labels.csv").write_text(text)
     with pytest.raises(UserError, match=words):
         labels(tmp_path, labels=str(tmp_path / "labels.csv"))
+
+
+def test_indices_that_a_table_has_made_floats_are_not_sorted_as_names():
+    assert Classifier(Spot()).label_indices(["0.0", "10.0", "2.0"]) == {"0.0": 0, "10.0": 10, "2.0": 2}
+    with pytest.raises(UserError, match="these are not: NA"):
+        Classifier(Spot()).label_indices(["0", "1", "NA"])
 
 
 def test_the_coco_reduced_list_is_of_imagenet_classes():

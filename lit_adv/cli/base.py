@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
-from jsonargparse import Namespace
+from jsonargparse import Namespace, set_parsing_settings
 from lightning import Callback, Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities import disable_possible_user_warnings
@@ -34,6 +34,16 @@ class _OptionError(Exception):
 class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         raise _OptionError(message) from ex
+
+    def refuse_blanks(self, config: Namespace) -> None:
+        """Parsing lets null pass for any type. The setting that stops it would also spoil the dumped configs."""
+        set_parsing_settings(unset_sentinel=True)
+        try:
+            self.validate(Namespace({key: value for key, value in vars(config).items() if key != "config"}))
+        except TypeError as error:
+            self.error(str(error), error)
+        finally:
+            set_parsing_settings(unset_sentinel=False)
 
 
 class _StopAtOnce(Callback):
@@ -96,9 +106,10 @@ class Command(LightningCLI):
     def option_names(self) -> list[str]:
         return list(self.parser.get_defaults().keys())
 
-    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+    def parse_arguments(self, parser: Any, args: Any) -> None:
         try:
             self.config = parser.parse_args(list(self._expanded(args)))
+            parser.refuse_blanks(self.config)
         except _OptionError as error:
             raise UserError(
                 f"{explain(str(error), self.option_names())}\nlit-adv {self.name} --help lists the options."
@@ -153,7 +164,7 @@ class Command(LightningCLI):
                 settings = read_config(path := find_config(value))
                 require_no_code(path, settings, arguments)
                 settings = {key: self.expand(key, setting) for key, setting in settings.items()}
-                yield f"--config={json.dumps(settings, default=str)}"
+                yield f"--config={json.dumps(settings, default=str, ensure_ascii=False)}"
             else:
                 yield f"{option}={self.expand(option.removeprefix('--'), value)}"
 

@@ -10,7 +10,19 @@ from lit_adv.errors import UserError, did_you_mean
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the configs inside the package, and a checkout has them beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-_GROUPS = ("attack", "data", "model", "trainer")
+_GROUPS = ("attack", "data", "model", "trainer", "init_args")
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML's own keeps the last of two equal keys, and so would drop a group's settings in silence."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return node
 
 
 def find_config(name: str) -> Path:
@@ -27,10 +39,18 @@ def find_config(name: str) -> Path:
 def read_config(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            settings = yaml.safe_load(file) or {}
+            settings = yaml.load(file, _Loader) or {}
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid UTF-8 YAML: {error}") from error
     if not isinstance(settings, dict):
         raise UserError(f"{path} holds no settings.\nWrite them as `name: value` lines, as --print_config does.")
-    # A group whose lines have all been deleted or commented out is no setting.
-    return {key: value for key, value in settings.items() if value is not None or key not in _GROUPS}
+    return _without_empty_groups(settings)
+
+
+def _without_empty_groups(settings: dict[str, Any]) -> dict[str, Any]:
+    """A group whose lines have all been deleted or commented out is no setting."""
+    return {
+        key: _without_empty_groups(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if value is not None or key not in _GROUPS
+    }

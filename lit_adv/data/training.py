@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from lightning import LightningDataModule
-from lightning.pytorch.utilities import rank_zero_warn, suggested_max_num_workers
+from lightning.pytorch.utilities import rank_zero_only, suggested_max_num_workers
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, TensorDataset
@@ -19,6 +19,7 @@ from tqdm.auto import tqdm
 from lit_adv.data import caltech
 from lit_adv.data.images import Preprocessing, UnreadableImageError, file_digest, read_image, to_tensor
 from lit_adv.data.layouts import ImageFile, find_images, locate, require_class_folders
+from lit_adv.data.reader import say_unreadable
 from lit_adv.data.splits import Splits, split_images
 from lit_adv.errors import UserError, require_at_least, require_positive
 from lit_adv.hardware import fitting, images_at_once, in_batches
@@ -176,6 +177,6 @@ def _digest_if_readable(file: ImageFile) -> str | None:
     try:
         read_image(file.path)
     except UnreadableImageError as error:
-        rank_zero_warn(f"Skipping {file.id}, which is unreadable: {error}.")
+        rank_zero_only(say_unreadable)(file.id, str(error))
         return None
     return file_digest(file.path)

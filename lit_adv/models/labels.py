@@ -1,5 +1,6 @@
 """Matching the names of class folders to a model's classes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -21,15 +22,21 @@ def imagenet_classes() -> list[str]:
 
 def infer_classes(folders: list[str]) -> list[str] | None:
     """The classes that sorted `folders` imply for a model that has no names. None if they are indices."""
-    if all(folder.isdecimal() for folder in folders):
+    words = [folder for folder in folders if not _plain(folder).isdecimal()]
+    if not words:
         return None
+    if len(words) < len(folders) / 2:
+        raise UserError(
+            f"Most labels are class indices, but these are not: {some(words)}.\n"
+            "Mend them, or give the model a `classes` attribute."
+        )
     return imagenet_classes() if set(folders) <= set(ImageNetInfo().label_names()) else folders
 
 
 def match_labels(folders: list[str], classes: list[str] | None, model: str, cure: str) -> dict[str, int]:
     """The class index of each folder, which is named by class name or, for ImageNet, by synset or index."""
     if classes is None:
-        return {folder: int(folder) for folder in folders}
+        return {folder: int(_plain(folder)) for folder in folders}
     exact, loose = defaultdict(set), defaultdict(set)
     for index, name in enumerate(classes):
         exact[name].add(index)
@@ -68,6 +75,13 @@ def find_classes(names: list[str], classes: list[str]) -> list[int | None]:
 
 
 def _plain(name: str) -> str:
+    """Alike for the ways of writing one name, or one whole number.
+
+    >>> [_plain(name) for name in ("Sea_Horse", "007", "7.0", "7.000e+00", "7.5")]
+    ['sea horse', '7', '7', '7', '7.5']
+    """
+    if re.fullmatch(r"\d+(\.\d+)?([eE]\+\d+)?", name) and float(name).is_integer():
+        return str(int(float(name)))
     return caseless(name).replace("_", " ").replace("-", " ")
 
 
