@@ -19,7 +19,7 @@ from lit_adv.models import compiling
 WARM_UP, WINDOW = 5, 15  # Seconds.
 # These fool a run's easy images within a few steps. The pool has its lasting mix of images only after that burst.
 LONG_WARM_UP = dict.fromkeys(("square", "adaptive", "guided"), 45)
-RACE_IMAGES, RACE_BUDGET = 8, 150
+RACE_IMAGES, RACE_BUDGET = 20, 100
 
 
 def make(name: str, **options: object) -> Attack:

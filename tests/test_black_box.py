@@ -12,8 +12,8 @@ from scipy.fft import dctn
 from lit_adv import Classifier, UserError
 from lit_adv.attacks import ATTACKS
 from lit_adv.attacks.oracle import Oracle
-from lit_adv.attacks.pool import Pool
 from lit_adv.attacks.perturbation import scaled_to, to_8_bits
+from lit_adv.attacks.pool import Pool
 from lit_adv.data.images import quantise, read_image, to_tensor
 from lit_adv.runs.folder import RunFolder
 from tests.toys import SIDE, Spot, Watched, attack_named, bright_images, save_image
