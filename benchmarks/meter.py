@@ -41,7 +41,8 @@ class Reading:
     pictures: int
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.bare_seconds / self.seconds:.0%} of the bare rate"
+        share = f", {self.bare_seconds / self.seconds:.0%} of the bare rate"
+        return f"{self.seconds:.1f} s" + share * bool(self.pictures)
 
 
 _LAP = 2.0  # Seconds.
