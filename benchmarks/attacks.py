@@ -48,7 +48,8 @@ def steady_state(inputs: Inputs) -> None:
     model, is_gpu = Classifier.load(MODEL).to(DEVICE).accelerated(SIZE), DEVICE.type == "cuda"
     if "object-simba" in names(inputs):
         cache_masks(inputs, model, inputs.large(40))
-    for name, compiled in [*((name, is_gpu) for name in names(inputs)), *[("simba", not is_gpu)] * (not inputs.only)]:
+    rows = [(name, is_gpu) for name in names(inputs)] + [("simba", not is_gpu)] * ("simba" in names(inputs))
+    for name, compiled in rows:
         reading = steady(inputs, model, name, compiled)
         rate = reading.pictures / reading.seconds
         print(f"{name}{', compiled' * compiled}: {rate:.0f} pictures a second, {reading}", flush=True)

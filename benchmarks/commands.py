@@ -86,10 +86,10 @@ def reading(inputs: Inputs) -> None:
 
 
 def scaling(inputs: Inputs) -> None:
-    """With tiny budgets, where all but the search weighs most."""
+    """With tiny budgets, where all but the search weighs most. The smaller input too fills a batch."""
     attacks = {
         "simba": (inputs.large(1000), "--attack.max_queries=2"),
-        "doodle": (inputs.large(200), "--attack.max_passes=16", "--data.image_size=64"),
+        "doodle": (inputs.large(200), "--attack.max_passes=16", "--attack.batch_size=20", "--data.image_size=64"),
     }
     for name, (large, *options) in attacks.items():
         for count in (large // 10, large):

@@ -15,6 +15,7 @@ from benchmarks.timing import DEVICE, seconds_in_turn
 from lit_adv import Classifier, Doodle
 from lit_adv.data.images import read_image
 from lit_adv.data.selection import PHOTOS
+from lit_adv.hardware import has_fast_bfloat16
 from lit_adv.models.scoring import Precision, for_gradients
 from lit_adv.strokes.diffvg import rasterise_with_diffvg
 from lit_adv.strokes.jitter import sample_jitter
@@ -74,7 +75,7 @@ def time_steps() -> None:
     jitters = sample_jitter((STEPS + 1) * DRAWS, SIZE, torch.Generator()).view(-1, 1, DRAWS, 2, 3).to(DEVICE)
 
     rivals = {"plain": plain_recipe(images[0], labels[0], initial[0])} if HAS_DIFFVG else {}
-    precisions: tuple[Precision, ...] = ("bfloat16", "float32")
+    precisions: tuple[Precision, ...] = ("bfloat16", "float32") if has_fast_bfloat16(DEVICE) else ("float32",)
     for precision in precisions:
         fast = for_gradients(model, SIZE, precision)
         rivals[precision] = functools.partial(

@@ -16,6 +16,7 @@ from unittest import mock
 
 import torch
 from torch import Tensor, nn
+from torch._dynamo.utils import counters
 
 from benchmarks.timing import DEVICE, now, seconds_in_turn
 from lit_adv import Classifier, cli
@@ -95,7 +96,7 @@ class _Stopwatch:
 
 
 def measure(work: Callable[[], object], warm_up: float = 0, window: float = math.inf) -> Reading:
-    """All of `work`, or `window` seconds of it after `warm_up` seconds without a new kind of picture."""
+    """All of `work`, or `window` seconds of it after `warm_up` seconds without compiling or a new kind of picture."""
     forward, watch, is_warm = Classifier.forward, _Stopwatch(), not warm_up
 
     def counting(model: Classifier, images: Tensor) -> Tensor:
@@ -108,8 +109,10 @@ def measure(work: Callable[[], object], warm_up: float = 0, window: float = math
         kind = Kind(model.name, model.dtype, images.shape[2:], images.requires_grad)
         is_new, watch.networks[kind] = kind not in watch.networks, model.network
         watch.seen[kind] += len(images)
+        graphs = counters["stats"]["unique_graphs"]
         logits = forward(model, images)
-        if is_new and not is_warm:  # It may have been compiled.
+        if (is_new and not is_warm) or (warm_up and counters["stats"]["unique_graphs"] > graphs):
+            is_warm = False
             watch.restart()
         return logits
 

@@ -77,9 +77,8 @@ class ResultWriter(Callback):
 
     def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._courier.finish()
-        finished = all(
-            self._courier.team.gather(pl_module.has_finished)
-        )  # --trainer.limit_predict_batches ends it early.
+        # --trainer.limit_predict_batches ends a process's share early.
+        finished = all(self._courier.team.gather(pl_module.has_finished))
         if trainer.is_global_zero:
             self.folder.update_summary(finished=finished)
             if (run := Run.open(self.folder.path)).records:

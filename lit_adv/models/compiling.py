@@ -30,7 +30,7 @@ class Compiling:
             return self.network(images)
         if self._compiled is None:
             self._compiled = torch.compile(self.network)
-        torch._dynamo.maybe_mark_dynamic(images, 0)  # One graph serves a pool as it drains.
+        torch._dynamo.maybe_mark_dynamic(images, 0)  # Or a draining pool would need a graph for each size.
         try:
             # Freezing lays the weights out once. A call without gradients is the same graph in either grad mode.
             with torch._inductor.config.patch(freezing=True), torch.set_grad_enabled(images.requires_grad):
