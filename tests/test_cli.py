@@ -1,4 +1,4 @@
-import subprocess
+import logging
 import sys
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import yaml
 
 from lit_adv.cli import main
 from lit_adv.cli.configs import SHIPPED
+from tests.processes import finish, start
 from tests.toys import save_image
 
 
@@ -16,10 +17,21 @@ def printed_config(capsys, *arguments):
     return yaml.safe_load(capsys.readouterr().out)
 
 
-def test_help_needs_no_torch():
-    code = "import sys, lit_adv.cli\ntry: lit_adv.cli.main(['--help'])\nfinally: print('torch' in sys.modules)"
-    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+def printed_after(arguments, expression, folder):
+    """By a new process, whose imports are its own."""
+    code = f"import sys, lit_adv.cli\ntry: lit_adv.cli.main({arguments})\nfinally: print({expression})"
+    return finish(start(["-c", code], folder, [sys.executable]))
+
+
+def test_help_needs_no_torch(tmp_path):
+    out = printed_after(["--help"], "'torch' in sys.modules", tmp_path)
     assert "attack" in out and out.endswith("False\n")
+
+
+def test_transformers_keeps_its_loading_reports_to_itself(tmp_path, monkeypatch):
+    monkeypatch.delenv("TRANSFORMERS_VERBOSITY", raising=False)
+    level = "__import__('transformers').logging.get_verbosity()"
+    assert printed_after(["transfer", "--help"], level, tmp_path).endswith(f"{logging.ERROR}\n")
 
 
 @pytest.mark.parametrize("name", sorted(path.relative_to(SHIPPED).as_posix() for path in SHIPPED.rglob("*.yaml")))

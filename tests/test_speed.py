@@ -20,6 +20,8 @@ from lit_adv.data.images import Preprocessing
 from lit_adv.data.layouts import find_images
 from lit_adv.data.reader import Reader
 from lit_adv.models import compiling
+from lit_adv.models.aligned import Aligned
+from lit_adv.models.scoring import for_gradients
 from tests.toys import SIDE, Spot, attack_named, bright_images
 
 pytestmark = pytest.mark.usefixtures("stand_ins")
@@ -167,6 +169,15 @@ def test_without_a_compiler_the_run_goes_on(monkeypatch):
 def test_a_frozen_copy_is_made_once(frozen):
     assert frozen.accelerated((SIDE, SIDE)) is frozen
     assert frozen.accelerated((SIDE, SIDE), torch.bfloat16) is frozen.accelerated((SIDE, SIDE), torch.bfloat16)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_gradients_come_from_a_folded_copy(precision):
+    model = Classifier(timm.create_model("test_resnet").eval())
+    model.opaque = False
+    fast = for_gradients(Aligned(model, None), (SIDE, SIDE), precision)
+    assert fast.dtype == getattr(torch, precision)
+    assert not any(isinstance(layer, nn.BatchNorm2d) for layer in fast.modules())
 
 
 def test_the_reader_keeps_the_order_and_reads_no_further_ahead_than_it_may(colours):

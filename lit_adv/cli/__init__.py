@@ -35,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in _COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1]).command
+    # We check its loading reports ourselves. It reads this once, and Lightning imports it.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
     try:
         importlib.import_module(f"lit_adv.cli.{command}").main(arguments[1:])

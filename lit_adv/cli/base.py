@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import signal
 import sys
@@ -170,7 +169,6 @@ class Command(LightningCLI):
 
 
 def _quieten_libraries() -> None:
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # We check its loading reports ourselves.
     logging.getLogger("lightning.fabric.utilities.seed").setLevel(logging.WARNING)
     notices = re.compile("available|Tip|LOCAL_RANK|Restor|Loaded model|Loading `|stopped")
     for name in ("utilities.rank_zero", "accelerators.cuda"):

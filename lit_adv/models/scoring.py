@@ -43,10 +43,10 @@ def broken(model: Classifier) -> UserError:
 
 
 def for_gradients(model: Classifier, size: tuple[int, int], precision: Precision) -> Classifier:
-    """`model` in the precision that a search should take its gradients in."""
+    """`model` accelerated, in the precision that a search should take its gradients in."""
     if precision == "auto":
         precision = "bfloat16" if has_fast_bfloat16(model.device) and not model.opaque else "float32"
-    return model if precision == "float32" else model.accelerated(size, torch.bfloat16)
+    return model.accelerated(size, getattr(torch, precision))
 
 
 def logits_of(model: Classifier, images: Tensor) -> Tensor:
