@@ -19,8 +19,11 @@ def test_the_python_examples_run(page, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+        assert (target := page.parent / (name or page.name)).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_readme_s_commands_run_on_tiny_data(cli, tiny_fit, served_caltech, stand_ins, monkeypatch):
