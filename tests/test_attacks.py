@@ -164,3 +164,10 @@ def test_a_default_trainer_predicts_a_result_for_each_image(make):
     trainer = Trainer(logger=False, devices=1, enable_progress_bar=False)
     results = trainer.predict(make().bind(Spot(), samples(3)))
     assert sorted(result.id for result in results if result.success) == ["0.png", "1.png", "2.png"]
+
+
+def test_arrays_are_refused(make):
+    images = bright_images(1).numpy()
+    for call in (lambda: make()(Spot(), images), lambda: list(make().run(Spot(), [Sample("a", images[0])]))):
+        with pytest.raises(UserError, match="ndarray"):
+            call()

@@ -258,3 +258,9 @@ def test_after_an_error_an_iterator_must_be_bound_again_and_all_can_be_pickled(t
     attack, writer = pickle.loads(pickle.dumps((attack.bind(Spot(0.9), samples), writer)))
     trainer_with([writer], tmp_path).predict(attack)
     assert RunFolder(tmp_path / "run").summary()["attacked"] == 3
+
+
+@pytest.mark.parametrize("attack", ["square", Doodle])
+def test_what_is_no_attack_is_refused_at_once(attack):
+    with pytest.raises(UserError, match="attack object"):
+        RobustnessMonitor(attack)

@@ -115,9 +115,9 @@ def test_a_drawing_that_cannot_be_used_is_named_and_skipped(cli):
 
 
 def test_one_persons_copy_is_not_replaced_by_anothers(cli):
-    for name in ("ann", "bob"):
+    for name, side in (("ann", 64), ("bob", 128)):
         Path(name, "sheets").mkdir(parents=True)
-        with_line(clean()).save(f"{name}/sheets/a.png")
+        with_line(clean(side)).save(f"{name}/sheets/a.png")
     cli("score", "run", "ann/sheets", MODEL)
     assert "--participant" in cli("score", "run", "bob/sheets", MODEL).err
     cli("score", "run", "bob/sheets", "--participant=bob", MODEL)
@@ -197,3 +197,14 @@ def test_fitted_curves_follow_a_stroke(points):
     curves = fit_curves([Stroke(points, 3)], most=8)
     assert torch.cdist(points, flatten(curves, 200).flatten(0, 1)).amin(1).max() < 3
     assert len(curves) == (4 if len(points) > 2 else 1)
+
+
+def test_a_drawing_that_has_moved_or_changed_replaces_its_score(cli):
+    Path("first/ann").mkdir(parents=True)
+    with_line(clean()).save("first/ann/a.png")
+    cli("score", "run", "first", MODEL)
+    Path("first").rename("second")
+    assert "Scored 1," in cli("score", "run", "second", MODEL).out
+    with_line(clean(128)).save("second/ann/a.png")
+    assert "Scored 1," in cli("score", "run", "second", MODEL).out
+    assert len(read_copies(Run.open("run"))) == 1

@@ -107,6 +107,23 @@ def test_given_splits_are_kept_and_a_missing_one_comes_from_train(tmp_path):
     assert folders == {"train": {"train": 27}, "val": {"train": 3}, "test": {"test": 6}}
 
 
+def test_a_file_in_two_split_folders_counts_once(tmp_path):
+    for split in ("train", "val", "test"):
+        save_colour_classes(tmp_path / split, each=2)
+    for split in ("train", "val"):
+        shutil.copy(min((tmp_path / "test/red").iterdir()), tmp_path / split / "red/copy.png")
+    data = TrainingData(str(tmp_path))
+    assert [len(files) for files in data.splits.values()] == [6, 6, 6]
+    assert data.repeated == ["train/red/copy.png", "val/red/copy.png"]
+
+
+def test_a_class_without_training_images_is_refused(tmp_path):
+    save_colour_classes(tmp_path / "train")
+    save_image(tmp_path / "test/Red/a.png")
+    with pytest.raises(UserError, match="no training images of Red"):
+        ids(TrainingData(str(tmp_path)))
+
+
 def test_an_unreadable_image_is_named_and_left_out(tmp_path, capsys):
     (save_colour_classes(tmp_path) / "red/broken.jpg").write_bytes(b"")
     data = TrainingData(str(tmp_path))

@@ -20,7 +20,8 @@ def test_the_python_examples_run(page, capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
-        assert (target := page.parent / (name or page.name)).exists()
+        target = page.parent / (name or page.name)
+        assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

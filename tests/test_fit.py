@@ -11,6 +11,7 @@ from lightning import Callback
 from lit_adv import Classifier
 from lit_adv.data.images import read_image
 from lit_adv.models.finetune import FineTuner
+from tests.stored import table
 from tests.toys import SIDE, save_image, snapshot
 
 
@@ -18,6 +19,11 @@ class StopInThirdEpoch(Callback):
     def on_train_epoch_start(self, trainer, pl_module):
         if trainer.current_epoch == 2:
             raise OSError("the power failed")
+
+
+class Forget(Callback):
+    def on_validation_start(self, trainer, pl_module):
+        pl_module.head.weight.data.zero_()
 
 
 def weights(path):
@@ -75,9 +81,21 @@ def test_the_same_command_resumes(cli, tiny_fit, tmp_path):
 
 def test_a_moved_fit_keeps_its_best_checkpoint(cli, tiny_fit, checkpoint, tmp_path):
     shutil.copytree(checkpoint.parent, "moved")
-    cli(*tiny_fit, "--out=moved", "--trainer.max_epochs=5")
+    cli(*tiny_fit, "--out=moved", "--trainer.max_epochs=5", "--trainer.callbacks=tests.test_fit.Forget")
     assert torch.load("moved/last.ckpt")["epoch"] == 4
-    assert (tmp_path / "moved/best.ckpt").read_bytes() == checkpoint.read_bytes()  # Nothing beats its 100%.
+    assert (tmp_path / "moved/best.ckpt").read_bytes() == checkpoint.read_bytes()
+
+
+def test_of_equally_good_epochs_the_last_is_the_best(checkpoint):
+    scores = [row["val_accuracy"] for row in table(checkpoint.parent / "logs/version_0/metrics.csv")]
+    assert scores.count("1.0") > 1 and torch.load(checkpoint)["epoch"] == 3
+
+
+def test_a_checkpoint_says_that_its_data_has_gone(cli, checkpoint):
+    stored = torch.load(checkpoint)
+    stored["TrainingData"]["root"] = "gone"
+    torch.save(stored, "other.ckpt")
+    assert "other.ckpt was fitted on gone" in cli("attack", "--model=other.ckpt", status=2).err
 
 
 def test_another_fit_is_never_overwritten(cli, tiny_fit, checkpoint, colours, tmp_path):

@@ -134,3 +134,24 @@ def test_scores_are_taken_without_tf32_and_the_setting_is_put_back(request):
     torch.set_float32_matmul_precision("high")
     inside = exact_logits(Classifier(lambda _: torch.tensor([switches()]) + 2.0), bright_images(1))
     assert inside.tolist() == [[2, 2]] and switches() == (True, True)
+
+
+@pytest.mark.parametrize(("classes", "decimals"), [(3, 2), (1000, 2), (1000, 3)])
+def test_rounded_probabilities_are_probabilities(classes, decimals):
+    logits = 6 * torch.randn(50, classes, generator=torch.Generator().manual_seed(0))
+    given = logits.softmax(1).round(decimals=decimals)
+    model = Classifier(lambda images: given)
+    torch.testing.assert_close(model(bright_images(50)).softmax(1), given / given.sum(1, keepdim=True))
+
+
+def test_logits_that_sum_to_one_by_chance_stay_logits():
+    answers = [torch.tensor([[2.0, -3.0]]), torch.tensor([[0.3, 0.7]])]
+    model = Classifier(lambda images: answers.pop(0))
+    model(bright_images(1))
+    assert torch.equal(model(bright_images(1)), torch.tensor([[0.3, 0.7]]))
+
+
+def test_a_function_is_found_in_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "beside_us.py").write_text("from tests.toys import Spot as net")
+    assert isinstance(Classifier.load("beside_us:net").network, Spot)

@@ -100,6 +100,8 @@ class Attack(LightningModule):
         self, model: Model, images: Tensor, labels: Tensor | Sequence[int] | None = None, seed: int = 0
     ) -> list[Result]:
         """A result for each of `images` (count, 3, H, W) in [0, 1], in order."""
+        if not isinstance(images, Tensor):
+            raise UserError(f"The images are a {type(images).__name__}.\nPass a tensor (count, 3, H, W) in [0, 1].")
         if labels is not None and len(labels) != len(images):
             raise UserError(f"There are {len(images)} images but {len(labels)} labels.")
         samples = [Sample(str(n), x, None if labels is None else int(labels[n])) for n, x in enumerate(images)]
@@ -165,8 +167,8 @@ class Attack(LightningModule):
         if job.limit == 0 or (first := next(samples, None)) is None:
             return
         restore_batches()
-        samples = (checked(sample, first.image.shape) for sample in itertools.chain([first], samples))
-        size = size_of(checked(first, first.image.shape).image)
+        samples = (checked(sample, first) for sample in itertools.chain([first], samples))
+        size = size_of(checked(first, first).image)
         model = model.accelerated(size)
         judge = Judge(model, cache(lambda: self.others(model, size)), cache(lambda: self.goal(model)))
         cases = (case for case in judge.screen(samples, job.limit, self.class_images) if owns(case.label))

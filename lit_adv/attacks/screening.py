@@ -112,9 +112,10 @@ class Judge:
         return looks
 
 
-def checked(sample: Sample, shape: torch.Size) -> Sample:
-    image = sample.image
-    if image.ndim != 3 or len(image) != 3 or image.shape != shape:
+def checked(sample: Sample, first: Sample) -> Sample:
+    if not isinstance(image := sample.image, Tensor):
+        raise UserError(f"Image {sample.id} is a {type(image).__name__}.\nPass tensors (3, H, W) in [0, 1].")
+    if image.ndim != 3 or len(image) != 3 or image.shape != first.image.shape:
         raise UserError(f"Image {sample.id} has shape {tuple(image.shape)}.\nAll must be (3, H, W), of one size.")
     if not -_RANGE_SLACK <= image.min() <= image.max() <= 1 + _RANGE_SLACK:
         raise UserError(

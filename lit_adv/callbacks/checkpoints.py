@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
+from torch import Tensor
 
 from lit_adv.files import replacing
 
@@ -16,7 +18,7 @@ def best_and_last(folder: Path) -> list[ModelCheckpoint]:
     """Two callbacks, because `save_last` skips the epochs that bring no new best."""
     shared: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False}
     return [
-        _MovableCheckpoint(filename=Path(BEST).stem, monitor="val_accuracy", mode="max", **shared),
+        _LatestOfTheBest(filename=Path(BEST).stem, monitor="val_accuracy", mode="max", **shared),
         _MovableCheckpoint(filename=Path(LAST).stem, save_on_train_epoch_end=True, **shared),
     ]
 
@@ -30,6 +32,13 @@ class _MovableCheckpoint(ModelCheckpoint):
             scores = {str(path): score for score in state_dict["best_k_models"].values()}
             here = {"best_model_path": str(path), "kth_best_model_path": str(path), "best_k_models": scores}
             super().load_state_dict(state_dict | here | {"dirpath": self.dirpath})
+
+
+class _LatestOfTheBest(_MovableCheckpoint):
+    """A small validation set can reach its top score after one step, when the model has hardly been trained."""
+
+    def check_monitor_top_k(self, trainer: Trainer, current: Tensor | None = None) -> bool:
+        return super().check_monitor_top_k(trainer, None if current is None else current.nextafter(current + 1))
 
 
 class WholeFileIO(TorchCheckpointIO):

@@ -34,6 +34,8 @@ class ValidationAttack(Guest):
     ) -> None:
         super().__init__(**kwargs)
         require_at_least(1, images=images)
+        if not isinstance(attack, Attack | None):
+            raise UserError(f"attack is {attack!r}.\nGive an attack object, such as Doodle(max_passes=60).")
         self.attack = Doodle(max_passes=60) if attack is None else attack
         self.images, self.dataloader, self.seed = images, dataloader, seed
         self._samples: list[Sample] = []

@@ -4,11 +4,9 @@ import json
 import logging
 import re
 import signal
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
@@ -24,6 +22,7 @@ from lit_adv.cli.foreign import require_no_code
 from lit_adv.cli.mistakes import explain
 from lit_adv.errors import UserError, gist
 from lit_adv.files import marked_config
+from lit_adv.models.sources import import_from_working_directory
 
 
 class _OptionError(Exception):
@@ -66,7 +65,7 @@ class Command(LightningCLI):
 
     def __init__(self, arguments: list[str], **trainer_defaults: Any) -> None:
         _quieten_libraries()
-        sys.path.append(str(Path.cwd()))  # Where the user's own models, attacks and callbacks are likely to be.
+        import_from_working_directory()
         accelerator = "cuda" if torch.cuda.is_available() else "cpu"  # Lightning's "auto" would also pick MPS.
         super().__init__(
             args=arguments,

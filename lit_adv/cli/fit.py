@@ -95,6 +95,8 @@ def _report(scores: dict[str, float] | None, data: TrainingData, best: Path | No
     print(f"{len(data.classes)} classes ({some(data.classes)}), {sizes['train']} training images")
     if data.unreadable:
         print(f"Unreadable images, left out: {len(data.unreadable)} ({some(data.unreadable)})")
+    if repeated := data.repeated:
+        print(f"Copies of held-out images, left out: {len(repeated)} ({some(repeated)})")
     if scores is None:
         print("No test score: the --trainer options cut the test short.")
     else:

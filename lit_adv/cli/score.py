@@ -7,7 +7,7 @@ from pathlib import Path
 from lit_adv.cli.reading import ReadingParser
 from lit_adv.copies.drawings import Names, find_drawings, read_drawing
 from lit_adv.copies.scoring import score_copy, simulate, worth_copying
-from lit_adv.data.images import to_tensor
+from lit_adv.data.images import file_digest, to_tensor
 from lit_adv.errors import UserError, require_at_least
 from lit_adv.models.classifier import Classifier
 from lit_adv.report.copy_tables import copies_table
@@ -51,21 +51,26 @@ def main(arguments: list[str]) -> None:
 
 
 def _score_files(run: Run, model: Classifier, root: Path, participant: str | None) -> Iterator[Record]:
-    """A file replaces its own earlier score. Another file's is replaced only for a `participant` who is named."""
+    """A file replaces its own earlier score, once it has been either edited or moved.
+
+    Another file's is replaced only for a `participant` who is named.
+    """
     earlier = [] if participant else [copy for copy in read_copies(run) if copy["source"] == FILE]
-    names, places = Names(run.records), {(copy["participant"], copy["id"]): copy["place"] for copy in earlier}
+    names, marks = Names(run.records), {(copy["participant"], copy["id"]): copy["marks"] for copy in earlier}
     for path in find_drawings(root):
-        place = f"{stable_hash(str(path)):016x}"
+        place = f"{stable_hash(str(path).removeprefix(str(run.path.resolve()))):016x}"  # Sheets move with their run.
         try:
             record, folder = names.match(path)
             who = participant or (folder.name if root not in folder.parents else folder.relative_to(root).as_posix())
             if not record["success"]:
                 raise UserError("its doodle did not fool the model either")
             picture = read_drawing(path, to_tensor(run.picture(record, "clean")), record["colours"])
-            if places.setdefault((who, record["id"]), place) != place:
-                raise UserError(f"{who} has another file of the same image: if it is not theirs, pass --participant")
+            own = [place, file_digest(path)]
+            if set(own).isdisjoint(marks.get((who, record["id"]), own)):
+                raise UserError(f"{who} has another file of the same image: score this one alone, with --participant")
+            marks[who, record["id"]] = []  # No second file in this call.
         except UserError as error:
             print(printable(f"Skipping {path}: {error}."), file=sys.stderr)
         else:
-            origin = {"source": FILE, "participant": who, "file": path.name, "place": place}
+            origin = {"source": FILE, "participant": who, "file": path.name, "marks": own}
             yield score_copy(run, model, record, picture, origin)

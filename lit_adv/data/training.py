@@ -21,7 +21,7 @@ from lit_adv.data.images import Preprocessing, UnreadableImageError, file_digest
 from lit_adv.data.layouts import ImageFile, find_images, locate, require_class_folders
 from lit_adv.data.reader import say_unreadable
 from lit_adv.data.splits import Splits, split_images
-from lit_adv.errors import UserError, require_at_least, require_positive
+from lit_adv.errors import UserError, require_at_least, require_positive, some
 from lit_adv.hardware import fitting, images_at_once, in_batches
 from lit_adv.team import Team
 
@@ -81,7 +81,18 @@ class TrainingData(LightningDataModule):
                 f"{self.root} has no images for the {' and '.join(empty)} split.\n"
                 "Give each class three different images or more, in a train folder if there are split folders."
             )
+        if untrained := sorted(set(self.classes) - {file.class_name for file in splits["train"]}):
+            raise UserError(
+                f"{self.root} has no training images of {some(untrained)}.\n"
+                "Name each class's folder alike in every split, and give it images of its own in train."
+            )
         return splits
+
+    @property
+    def repeated(self) -> list[str]:
+        """The images that are left out, since a val or test folder has the same file."""
+        kept = {file for files in self.splits.values() for file in files}
+        return [file.id for file in self._digests if file not in kept]
 
     @property
     def num_workers(self) -> int:

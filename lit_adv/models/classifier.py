@@ -20,6 +20,8 @@ from lit_adv.models.normalise import Normalise
 from lit_adv.models.onnx import OnnxNetwork
 from lit_adv.models.sources import Training, load_parts
 
+_ROUNDING = 0.0051  # A service may give each probability with two decimals.
+
 
 class Classifier(nn.Module):
     """A model from RGB batches in [0, 1] to float32 logits, with its class names and preprocessing.
@@ -52,6 +54,7 @@ class Classifier(nn.Module):
         self.opaque = True
         self._classes = None if classes is None else list(classes)
         self._outputs: int | None = None
+        self._gives_probabilities = torch.tensor(True)  # A tensor, so that a step need not wait for a GPU.
         self.dtype, self._file = torch.float32, ""
         self._compiling: Compiling | None = None
         self._copies: dict[Any, Classifier] | None = None  # Of a frozen copy, whose weights cannot have changed.
@@ -124,11 +127,17 @@ class Classifier(nn.Module):
         network = self._compiling or self.network
         with self._first_call(images.shape[2:]) if self._outputs is None else nullcontext():
             scores = self._checked(network(images.to(self.dtype, memory_format=layout)), images)
-        if not self.opaque:
-            return scores
-        # The logarithm of probabilities is a valid set of logits, so nothing is put through softmax twice.
-        is_probability = (scores >= 0).all(1, keepdim=True) & ((scores.sum(1, keepdim=True) - 1).abs() < 1e-3)
-        return torch.where(is_probability, scores.clamp(min=torch.finfo().tiny).log(), scores)
+        return self._as_logits(scores) if self.opaque else scores
+
+    def _as_logits(self, scores: Tensor) -> Tensor:
+        """The logarithm of probabilities is a valid set of logits, so nothing is put through softmax twice.
+
+        Logits can look like probabilities by chance, so the first row that does not settles it for all later ones.
+        """
+        slack = _ROUNDING * scores.shape[1]
+        could_be = ((scores >= 0) & (scores <= 1 + _ROUNDING)).all() & ((scores.sum(1) - 1).abs() <= slack).all()
+        self._gives_probabilities = could_be & self._gives_probabilities.to(scores.device)
+        return torch.where(self._gives_probabilities, scores.clamp(min=torch.finfo().tiny).log(), scores)
 
     @contextmanager
     def _first_call(self, size: Sequence[int]) -> Iterator[None]:

@@ -51,7 +51,10 @@ def for_gradients(model: Classifier, size: tuple[int, int], precision: Precision
 
 def logits_of(model: Classifier, images: Tensor) -> Tensor:
     """The logits (..., classes) of `images` (..., 3, H, W), with a gradient if the images have one."""
-    refusal = f"{model.name} gives no gradients, which this attack needs.\nUse a torch module, without no_grad."
+    refusal = (
+        f"{model.name} gives no gradients, which this attack needs.\n"
+        "Use a torch module, without no_grad. For a doodle, --attack.gradients false does without them."
+    )
     try:
         logits = model(images.flatten(0, -4))
     except RuntimeError as error:

@@ -5,6 +5,7 @@ import inspect
 import json
 import operator
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,6 +57,12 @@ def is_onnx(source: str) -> bool:
     return Path(source).suffix.lower() == ".onnx"
 
 
+def import_from_working_directory() -> None:
+    """That is where the user's own models, attacks and callbacks are likely to be. Installed packages come first."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
 def load_parts(source: str) -> Parts:
     path = Path(source).expanduser()
     if is_onnx(source):
@@ -97,6 +104,7 @@ def _from_checkpoint(path: Path) -> Parts:
 
 def _from_function(source: str) -> Parts:
     module_name, function_name = source.split(":")
+    import_from_working_directory()
     try:
         module = importlib.import_module(module_name)
         function = operator.attrgetter(function_name)(module)

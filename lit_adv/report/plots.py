@@ -136,7 +136,8 @@ def _one_plot(across: str, up: str) -> tuple[Figure, Axes]:
 def _logarithmic(axes: Axes) -> None:
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.xaxis.set_minor_formatter("")
+    is_short = axes.get_xlim()[1] < 10  # Then 1 would be the only label.
+    axes.xaxis.set_minor_formatter("{x:g}" if is_short else "")
 
 
 def _legend(axes: Axes, artists: Any, names: list[str]) -> None:

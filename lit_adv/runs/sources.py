@@ -27,6 +27,8 @@ class Listing:
 
 def listing_for(data: AttackData, model: Classifier, seed: int) -> Listing:
     training = model.training_data
+    if training and data.root is None and not Path(training.root).exists():
+        raise UserError(f"{model.name} was fitted on {training.root}, which is not there.\nPass --data.root.")
     found = data.find(training.root if training else None)
     folders = data.folders(found)
     files = data.select(found, training.seen if training else (), seed)
