@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _score_files(run: Run, model: Classifier, root: Path, participant: str | None) -> Iterator[Record]:
-    """A file replaces its own earlier score, once it has been either edited or moved.
+    """A file replaces its own earlier score, also if it has been edited or else moved.
 
     Another file's is replaced only for a `participant` who is named.
     """
