@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from lit_adv import Classifier, Doodle, UserError
+from lit_adv.attacks.doodling.promise import most_promising, worth_of_places
 from lit_adv.data.images import quantise
 from lit_adv.runs.folder import RunFolder
 from lit_adv.strokes.bezier import flatten
@@ -57,7 +58,7 @@ def test_the_record_describes_the_picture(colour):
 @pytest.mark.parametrize("size", [SIZE, (40, 90)])
 def test_a_doodle_stays_on_the_canvas_and_within_its_ink(max_ink, size):
     model = Watched(Places((0.0, 0.0, 2)))  # It wants all the ink that it can get, in a corner.
-    [result] = Doodle(max_ink=max_ink, max_passes=120, jitter=0)(model, torch.ones(1, 3, *size))
+    [result] = Doodle(max_ink=max_ink, max_passes=300, jitter=0)(model, torch.ones(1, 3, *size))
     line = flatten(torch.tensor(result.details["control_points"]))
     assert line.min() >= 1.49 and (line <= torch.tensor(size[::-1]) - 1.49).all()
     assert 0.3 * max_ink < result.details["area"] <= max_ink
@@ -70,6 +71,38 @@ def test_ink_shrinks_until_it_cannot_and_needless_curves_go():
     assert first.success and last.details["robustness"] >= 0.8
     assert last.details["area"] < 0.5 * first.details["area"] and len(last.details["control_points"]) < 3
     assert last.stop_reason == "converged" and last.details["passes"] < 1500
+
+
+def test_the_ink_allowed_starts_low_and_grows_to_the_bound():
+    model = Watched(lambda images: torch.stack([images.mean((1, 2, 3)), 0 * images[:, 0, 0, 0]], dim=1))
+    Doodle(jitter=0)(model, torch.ones(1, 3, 128, 128))
+    inks = [1 - picture.mean() for picture in model.pictures[:-101]]
+    assert max(inks[:60]) <= 0.04 and 0.07 < max(inks) <= 0.1
+
+
+def promises_more(first, second, image, gradient):
+    """Of two doodles of straight lines, whichever is tried first."""
+    worth = worth_of_places(image[None, None], (0, 0, 0), None if gradient is None else gradient[None, None])
+    tries = torch.tensor([[[first, second], [second, first]]], dtype=torch.float)
+    return bool((most_promising(Doodles.of(tries), worth, image.shape[1:]).control_points == tries[0, 0, 0]).all())
+
+
+def test_ink_promises_most_where_it_is_seen_and_not_crowded():
+    left, middle, right = ([[x, 10], [x, 50]] for x in (20, 64, 108))
+    white, dim_left = torch.ones(3, 60, 128), torch.linspace(0, 1, 128).expand(3, 60, 128)
+    assert promises_more([right], [left], white, gradient=-dim_left)
+    assert promises_more([left], [right], white, gradient=1 - dim_left)
+    assert promises_more([right], [left], dim_left, gradient=white)
+    assert promises_more([left, right], [middle, middle], white, gradient=white)
+    for useless in (None, 0 * white, math.nan * white):
+        assert promises_more([middle], [left], white, useless)
+
+
+def test_the_first_doodles_go_where_the_model_looks():
+    model = Watched(Places((0.8, 0.2, 2)))
+    Doodle(max_passes=150)(model, torch.ones(1, 3, 128, 128))
+    starts = torch.stack(model.pictures[2:22])
+    assert darkness(starts, 0.8, 0.2).mean() > 3 * darkness(starts, 0.2, 0.8).mean()
 
 
 def test_it_is_stronger_than_algorithm_1_with_less_ink():

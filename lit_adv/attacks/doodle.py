@@ -34,7 +34,7 @@ _OWN_OPTIONS = {
     "greedy": ("max_ink", "colour", "target", "also", "class_images", "gradients"),
     "paper": ("starts", "steps", "draws", "area_weight"),
 }
-MAX_INK = 0.05
+_MAX_INK = 0.1
 _CLOSING_QUERIES = 1 + DRAWS  # The check of the saved picture, and the draws that measure its robustness.
 
 
@@ -51,7 +51,7 @@ class Doodle(Attack):
             forward alone is half.
         jitter: The strength of the jitter in the search. 1 is the reference, and 0 switches it off.
         lr: Adam's learning rate, in pixels.
-        max_ink: greedy: the greatest share of the image that a doodle may cover. By default 0.05.
+        max_ink: greedy: the greatest share of the image that a doodle may cover. By default 0.1.
         colour: greedy: the pen's, as a name or as #rrggbb. any lets the search pick one for each curve.
         target: greedy: the class to reach, by index or name. By default, any but the label.
         also: greedy: further models that the same doodle must fool, named as for --model.
@@ -95,7 +95,7 @@ class Doodle(Attack):
         require_at_least(2, points=self.points)
         require_at_least(0, jitter=self.jitter, class_images=self.class_images)
         require_positive(width=self.width, lr=self.lr)
-        self.ink_bound = MAX_INK if self.max_ink is None else self.max_ink
+        self.ink_bound = _MAX_INK if self.max_ink is None else self.max_ink
         if not 0 < self.ink_bound <= 1:
             raise UserError(f"max_ink is {self.max_ink}, but is a share of the image: 0.02 is 2%.")
         self.also = [self.also] if isinstance(self.also, str) else self.also

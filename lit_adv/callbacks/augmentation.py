@@ -28,7 +28,7 @@ class DoodleAugmentation(Guest):
         share: Of the images.
         adversarial: Search for each doodle against the model as it stands. Otherwise they are random, and nearly free.
         doodle: Its curves, points, width, colour and max_ink say what to draw, and its max_passes what a search may
-            cost. By default the attack's own, with 16 passes.
+            cost. By default the attack's own, with 16 passes and a max_ink of 0.05.
         seed: With the epoch, the batch and the process, it fixes the doodles. The host's streams are not used.
     """
 
@@ -41,7 +41,7 @@ class DoodleAugmentation(Guest):
         if not 0 <= share <= 1:
             raise UserError(f"share is {share}, but must lie in [0, 1].")
         self.share, self.adversarial, self.seed = share, adversarial, seed
-        self.doodle = Doodle(max_passes=16) if doodle is None else doodle
+        self.doodle = Doodle(max_passes=16, max_ink=0.05) if doodle is None else doodle
         if self.doodle.class_images or self.doodle.also or self.doodle.target is not None:
             raise UserError("Augmentation draws against one model and image.\nLeave out class_images, also and target.")
         self._undo: tuple[Tensor, Tensor, Tensor] | None = None

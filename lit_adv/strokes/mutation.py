@@ -23,22 +23,29 @@ _ODDS = {
 _RECOLOUR = 0.15  # The share of changes that also pick a new colour.
 
 
-def mutate(doodles: Doodles, aim: Tensor, uniform: Uniform, count: int, size: tuple[int, int]) -> Doodles:
-    """(rows, count) variants of `doodles` (rows,), each row towards its `aim`."""
-    rows, curves, points, _ = doodles.control_points.shape
+def mutate(doodles: Doodles, aim: Tensor, uniform: Uniform, changes: int, tries: int, size: tuple[int, int]) -> Doodles:
+    """(rows, changes × tries) variants of `doodles` (rows,), each row towards its `aim`.
+
+    The tries at a change come together, and share its kind, its curve and its amount.
+    """
+
+    def shared(*shape: int) -> Tensor:
+        return uniform(changes, *shape).repeat_interleave(tries, dim=1)
+
+    (rows, curves, points, _), count = doodles.control_points.shape, changes * tries
     odds = constant(tuple(_ODDS.values()), doodles.control_points).T.cumsum(1)[aim]
-    change = torch.searchsorted(odds, uniform(count) * odds[:, -1:])
+    change = torch.searchsorted(odds, shared() * odds[:, -1:])
     made = {name: change == index for index, name in enumerate(_ODDS)}
 
     # A change starts from a drawn curve. A new curve may take any place, and prefers an empty one.
-    source = (uniform(count, curves) + doodles.drawn[:, None]).argmax(-1)
-    vacant = (uniform(count, curves) + 0.5 * ~doodles.drawn[:, None]).argmax(-1)
+    source = (shared(curves) + doodles.drawn[:, None]).argmax(-1)
+    vacant = (shared(curves) + 0.5 * ~doodles.drawn[:, None]).argmax(-1)
     place = torch.where(made["replace"] | made["copy"], vacant, source)
     old = doodles[torch.arange(rows, device=source.device)[:, None], source]
     new = random_doodles(uniform, count, 1, points, size)[:, :, 0]
 
     curve = torch.where(uniform(count, 1, 1) < 0.5, old.control_points, old.control_points.flip(-2))
-    amount = uniform(count)
+    amount = shared()
     step = (0.02 * min(size) * 5**amount)[..., None, None]
     shift = step * normal(uniform(count, 1, 2))
     outcomes = {

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from lit_adv.analysis.gradcam import NoGradCamError, explain
-from lit_adv.attacks.doodle import MAX_INK, Doodle
+from lit_adv.attacks.doodle import Doodle
 from lit_adv.data.images import Preprocessing, quantise, read_image, to_picture
 from lit_adv.errors import UserError, gist
 from lit_adv.models.classifier import Classifier
@@ -19,6 +19,7 @@ from lit_adv.strokes.records import read_doodle
 from lit_adv.studio.messages import write_strokes
 
 _TOP, _MOST_CURVES, _PASSES = 5, 8, 250
+_LEAST_BOUND = 0.05  # On the ink of a refined drawing, which may otherwise grow by half.
 
 
 def read_upload(text: str, preprocessing: Preprocessing) -> Tensor:
@@ -47,7 +48,7 @@ def refine(model: Classifier, clean: Tensor, strokes: list[Stroke]) -> dict[str,
     if not 0 < len(strokes) <= _MOST_CURVES:
         raise UserError(f"Draw 1 to {_MOST_CURVES} strokes first.")
     curves = fit_curves(strokes, _MOST_CURVES)
-    max_ink = min(1, max(MAX_INK, 1.5 * float(draw_strokes(clean, strokes)[1].mean())))
+    max_ink = min(1, max(_LEAST_BOUND, 1.5 * float(draw_strokes(clean, strokes)[1].mean())))
     attack = Doodle.refining(curves, width=strokes[0].width, max_passes=_PASSES, max_ink=max_ink)
     [result] = attack(model, clean[None].to(model.device))
     doodle, pen = read_doodle(result.details)

@@ -1,6 +1,6 @@
 """Scoring doodles for the default search. All that its variants change about the question is here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -60,6 +60,15 @@ class Critic:
         """(rows,) for `doodles` (rows,) as they would be saved, on each row's first image."""
         first = torch.zeros_like(slots.label).view(-1, 1, 1)
         return self._margins(slots, doodles[:, None, None], first, exact=True)[:, 0, 0]
+
+    @torch.enable_grad()
+    def clean_gradient(self, slots: Slots) -> Tensor:
+        """The margin's, by `slots.image`, with nothing drawn. It takes one of each row's images."""
+        blank = replace(slots.doodle, drawn=torch.zeros_like(slots.doodle.drawn))
+        slots.image = slots.image.detach().requires_grad_()
+        [gradient] = torch.autograd.grad(self.margins(slots, blank[:, None], draws=1).sum(), slots.image)
+        slots.image = slots.image.detach()
+        return gradient
 
     def _margins(self, slots: Slots, doodles: Doodles, image_index: Tensor, exact: bool) -> Tensor:
         shape = doodles.control_points.shape[:3]

@@ -15,6 +15,7 @@ from torch.nn.functional import leaky_relu
 
 from lit_adv.attacks.doodling.critic import Critic
 from lit_adv.attacks.doodling.outcome import Outcome
+from lit_adv.attacks.doodling.promise import most_promising, worth_of_places
 from lit_adv.attacks.doodling.rounds import FINAL_DRAWS, LOOK, Round
 from lit_adv.attacks.doodling.settings import Settings
 from lit_adv.attacks.screening import Case
@@ -28,13 +29,16 @@ from lit_adv.strokes.sampling import random_doodles
 # Standard deviations of the margin under jitter, by which its mean is to lie below 0: the aim, and the pass mark.
 _AIM, _PASS_MARK = 2.0, 1.5
 _SURPLUS = 0.1  # The worth of margin beyond the aim, against that of margin short of it.
-# What ink costs, in clean margins: all of max_ink in the first phase, and the best doodle's in the second.
+# What ink costs, in clean margins: all that is allowed in the first phase, and the best doodle's in the second.
 _FIRST_PRICE, _SECOND_PRICE = 0.08, 0.5
+# The first phase allows this much ink, or this share of max_ink if that is more. Each round adds to it, up to max_ink.
+_FIRST_INK, _FIRST_SHARE, _GROWTH = 0.04, 0.4, 1.2
 _SHRINK = 0.9  # In the second phase, a doodle has at most this share of the best one's ink.
 _PROGRESS = 0.05  # Of the clean margin.
 _PATIENCE = 5  # Rounds without progress, after which the first phase starts afresh and the second ends.
 _COOLING, _SECOND_PACE = 0.35, 0.5  # The learning rate at the end of a round, and in the second phase.
 _COLOUR_LR = 0.1
+_TRIES = 8  # Doodles that are made up for each one that the model sees.
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Greedy:
 
     @torch.no_grad()
     def _round(self, slots: Slots) -> dict[int, Outcome]:
+        self._survey(slots)
         for _ in range(self.round.choices):
             self._choose(slots)
         self._descend(slots)
@@ -74,8 +79,10 @@ class Greedy:
         shown = case.examples or (case,)
         label, zero = torch.tensor([case.label], device=case.image.device), case.image.new_zeros(1)
         clean = self.critic.goal.loss(torch.stack([each.logits for each in shown]), label, soft=False)
+        bound = self.attack.ink_bound
         slots = Slots(
             case=[case],
+            worth=[None],  # Of each place, once it is surveyed.
             generator=[generator_for(self.seed, case.id, "search", device=label.device)],
             image=torch.stack([each.image for each in shown])[None],
             label=label,
@@ -83,6 +90,7 @@ class Greedy:
             noise=zero,  # The margin's standard deviation under jitter.
             solved=zero.bool(),  # Whether the row is in the second phase.
             fresh=~zero.bool(),  # Whether it needs a new start.
+            allowed_ink=zero + (bound if self._refining else min(bound, max(_FIRST_INK, _FIRST_SHARE * bound))),
             least_ink=zero + math.inf,
             least_loss=zero + math.inf,
             loss_to_beat=zero + math.inf,  # In this start.
@@ -96,22 +104,36 @@ class Greedy:
         self.critic.open(case)
         return slots
 
-    def _choose(self, slots: Slots) -> None:
-        """Screens new starts, or changes to one curve, with one draw. The best few get more."""
-        count, rows = self.round.candidates, torch.arange(len(slots), device=slots.label.device)
-        aim = torch.where(slots.solved, SHRINK, REFINE if self._refining else STRENGTHEN)
-        changed = mutate(slots.doodle, aim, slots.rand, count - 2, size_of(slots.image))
-        fresh = slots.fresh & (not self._refining)
-        kept = [slots.doodle[:, None], slots.best.where(slots.solved, slots.doodle)[:, None]]
-        candidates = self._allowed(slots, self._random(slots, count).where(fresh, Doodles.cat([*kept, changed], 1)))
+    def _survey(self, slots: Slots) -> None:
+        """Finds where ink promises most, for all new rows at once."""
+        if rows := [row for row, worth in enumerate(slots.worth) if worth is None]:
+            new = slots.take(rows)
+            gradient = self.critic.clean_gradient(new) if self.round.steps else None
+            slots.passes[rows] = new.passes
+            for row, worth in zip(rows, worth_of_places(new.image, self.attack.rgb, gradient), strict=True):
+                slots.worth[row] = worth
 
+    def _candidates(self, slots: Slots) -> Doodles:
+        """(rows, candidates): new starts, or else the current doodle, the best, and changes to one curve."""
+        count, size = self.round.candidates, size_of(slots.image)
+        aim = torch.where(slots.solved, SHRINK, REFINE if self._refining else STRENGTHEN)
+        kept = Doodles.cat([slots.doodle[:, None], slots.best.where(slots.solved, slots.doodle)[:, None]], 1)
+        changed = mutate(slots.doodle, aim, slots.rand, count - 2, _TRIES, size)
+        going_on = Doodles.cat([kept.map(lambda each: each.repeat_interleave(_TRIES, dim=1)), changed], 1)
+        tries = self._allowed(slots, self._random(slots, count * _TRIES).where(slots.fresh, going_on))
+        return most_promising(tries.map(lambda each: each.unflatten(1, (count, -1))), torch.stack(slots.worth), size)
+
+    def _choose(self, slots: Slots) -> None:
+        """Screens the candidates with one draw. The best few get more."""
+        slots.fresh = slots.fresh & (not self._refining)
+        candidates, rows = self._candidates(slots), torch.arange(len(slots), device=slots.label.device)
         losses = self._loss(slots, candidates, draws=1)
         rivals = losses[:, 1:].topk(self.round.finalists - 1, largest=False).indices + 1
         finalists = torch.cat([torch.zeros_like(rivals[:, :1]), rivals], dim=1)  # The current doodle is always one.
         final = self._loss(slots, candidates[rows[:, None], finalists], FINAL_DRAWS)
         winner = (losses.gather(1, finalists) + FINAL_DRAWS * final).argmin(1)
         slots.doodle = candidates[rows, finalists[rows, winner]]
-        slots.starts, slots.fresh = slots.starts + fresh, torch.zeros_like(slots.fresh)
+        slots.starts, slots.fresh = slots.starts + slots.fresh, torch.zeros_like(slots.fresh)
 
     def _descend(self, slots: Slots) -> None:
         """Adam, with one draw a step. It starts anew in each round, as the curves may be others."""
@@ -151,6 +173,8 @@ class Greedy:
         slots.least_ink, slots.least_loss = torch.where(smaller, ink, slots.least_ink), loss.fmin(slots.least_loss)
         slots.first_passes = torch.where(slots.solved, slots.first_passes, slots.passes)
         slots.solved = slots.solved | passed
+        grown = (_GROWTH * slots.allowed_ink).clamp(max=self.attack.ink_bound)
+        slots.allowed_ink = torch.where(slots.solved, _SHRINK * slots.least_ink, grown)
 
         progress = smaller | (~slots.solved & (loss < slots.loss_to_beat))
         slots.stale = torch.where(progress, 0, slots.stale + 1)
@@ -162,7 +186,7 @@ class Greedy:
         """(rows, k): the share of the way that is left to a safe margin, plus the price of the ink."""
         safety = (_AIM * slots.noise).view(-1, 1, 1)
         left = leaky_relu(self.critic.margins(slots, doodles, draws) + safety, _SURPLUS)
-        price = torch.where(slots.solved, _SECOND_PRICE / slots.least_ink, _FIRST_PRICE / self.attack.ink_bound)
+        price = torch.where(slots.solved, _SECOND_PRICE / slots.least_ink, _FIRST_PRICE / slots.allowed_ink)
         ink = self.critic.pen.ink(doodles, size_of(slots.image))
         return (left / (slots.clean.view(-1, 1, 1) + safety + 1e-6)).mean(2) + price[:, None] * ink
 
@@ -171,6 +195,5 @@ class Greedy:
 
     def _allowed(self, slots: Slots, doodles: Doodles) -> Doodles:
         """`doodles` (rows, ...) in the pen's colour, on the canvas, and within the ink."""
-        doodles = doodles.coloured(self.attack.rgb)
-        bound = (_SHRINK * slots.least_ink).clamp(max=self.attack.ink_bound)
-        return self.critic.pen.within(doodles, size_of(slots.image), bound.view(-1, *[1] * (doodles.drawn.ndim - 2)))
+        bound = slots.allowed_ink.view(-1, *[1] * (doodles.drawn.ndim - 2))
+        return self.critic.pen.within(doodles.coloured(self.attack.rgb), size_of(slots.image), bound)

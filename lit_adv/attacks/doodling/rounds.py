@@ -21,18 +21,16 @@ class Round:
 
     @property
     def cost(self) -> float:
-        """The most passes that it can take."""
+        """The most passes that it can take. The first round also has a gradient of the clean image."""
         forward = self.choices * (self.candidates + self.finalists * FINAL_DRAWS) + self.glance + LOOK + 1
-        return self.models * (forward / 2 + self.steps)
+        return self.models * (forward / 2 + self.steps + (self.steps > 0))
 
 
 def plan_round(max_passes: int, gradients: bool, models: int, images: int) -> Round:
     """The full round, or a smaller one if the budget would not pay for three. A doodle is for so many `images`."""
     for share in (1, 0.7, 0.5, 0.3, 0.2):
-        steps = math.ceil(14 * share) if gradients else 0
-        plan = Round(
-            1 if gradients else 2, round(20 * share), max(2, round(4 * share)), steps, min(max(4, images), 16), models
-        )
+        choices, steps = (1 if share < 0.5 else 2, math.ceil(8 * share)) if gradients else (2, 0)
+        plan = Round(choices, round(20 * share), max(2, round(4 * share)), steps, min(max(4, images), 16), models)
         if 3 * plan.cost <= max_passes:
             return plan
     if plan.cost > max_passes:
