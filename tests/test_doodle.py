@@ -9,6 +9,7 @@ import torch
 
 from lit_adv import Classifier, Doodle, UserError
 from lit_adv.attacks.doodling.promise import most_promising, worth_of_places
+from lit_adv.attacks.doodling.validation import Validator
 from lit_adv.data.images import quantise
 from lit_adv.runs.folder import RunFolder
 from lit_adv.strokes.bezier import flatten
@@ -71,6 +72,31 @@ def test_ink_shrinks_until_it_cannot_and_needless_curves_go():
     assert first.success and last.details["robustness"] >= 0.8
     assert last.details["area"] < 0.5 * first.details["area"] and len(last.details["control_points"]) < 3
     assert last.stop_reason == "converged" and last.details["passes"] < 1500
+
+
+def test_a_large_budget_buys_another_start_and_keeps_the_better():
+    model, images = Places((0.4, 0.6, 0.15), (0.7, 0.3, 0.1)), bright_images(3, SIZE)
+    for small, large in zip(*(Doodle(max_passes=passes)(model, images) for passes in (400, 5000)), strict=True):
+        assert large.details["starts"] > small.details["starts"] == 1 and large.stop_reason == "converged"
+        assert large.details["validated_after"] == small.details["validated_after"]
+        assert large.details["area"] <= small.details["area"] and large.details["robustness"] >= 0.8
+
+
+def test_a_doodle_that_passed_by_luck_yields_to_the_one_before(monkeypatch):
+    """The luck is a validation that passes anything. Of a start's two doodles, only the first fools the model."""
+    model, image = Places((0.5, 0.5, 0.1)), bright_images(1, SIZE)
+    validate, rounds = Validator.validate, []
+
+    def lucky(validator, slots):
+        loss, passed = validate(validator, slots)
+        rounds.append(passed)
+        if len(rounds) == 2:
+            slots.doodle = Doodles.of(torch.full_like(slots.doodle.control_points, 2))
+        return loss, torch.tensor([len(rounds) == 2]) | (passed & (len(rounds) == 1))
+
+    monkeypatch.setattr(Validator, "validate", lucky)
+    [result] = Doodle(max_passes=200)(model, image)
+    assert rounds[0] and result.success and result.details["robustness"] >= 0.8
 
 
 def test_the_ink_allowed_starts_low_and_grows_to_the_bound():

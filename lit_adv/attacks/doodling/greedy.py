@@ -16,8 +16,9 @@ from torch.nn.functional import leaky_relu
 from lit_adv.attacks.doodling.critic import Critic
 from lit_adv.attacks.doodling.outcome import Outcome
 from lit_adv.attacks.doodling.promise import most_promising, worth_of_places
-from lit_adv.attacks.doodling.rounds import FINAL_DRAWS, LOOK, Round
+from lit_adv.attacks.doodling.rounds import FINAL_DRAWS, Round
 from lit_adv.attacks.doodling.settings import Settings
+from lit_adv.attacks.doodling.validation import Validator
 from lit_adv.attacks.screening import Case
 from lit_adv.attacks.slots import Slots, keep_full
 from lit_adv.data.images import size_of
@@ -26,8 +27,7 @@ from lit_adv.strokes.doodles import Doodles
 from lit_adv.strokes.mutation import REFINE, SHRINK, STRENGTHEN, mutate
 from lit_adv.strokes.sampling import random_doodles
 
-# Standard deviations of the margin under jitter, by which its mean is to lie below 0: the aim, and the pass mark.
-_AIM, _PASS_MARK = 2.0, 1.5
+_AIM = 2.0  # Standard deviations of the margin under jitter, by which its mean is to lie below 0.
 _SURPLUS = 0.1  # The worth of margin beyond the aim, against that of margin short of it.
 # What ink costs, in clean margins: all that is allowed in the first phase, and the best doodle's in the second.
 _FIRST_PRICE, _SECOND_PRICE = 0.08, 0.5
@@ -36,6 +36,7 @@ _FIRST_INK, _FIRST_SHARE, _GROWTH = 0.04, 0.4, 1.2
 _SHRINK = 0.9  # In the second phase, a doodle has at most this share of the best one's ink.
 _PROGRESS = 0.05  # Of the clean margin.
 _PATIENCE = 5  # Rounds without progress, after which the first phase starts afresh and the second ends.
+_WORTH_A_START = 6  # Rounds that the budget must have left, for a finished start to be followed by another.
 _COOLING, _SECOND_PACE = 0.35, 0.5  # The learning rate at the end of a round, and in the second phase.
 _COLOUR_LR = 0.1
 _TRIES = 8  # Doodles that are made up for each one that the model sees.
@@ -60,16 +61,24 @@ class Greedy:
         for _ in range(self.round.choices):
             self._choose(slots)
         self._descend(slots)
-        self._validate(slots)
-        converged = (slots.solved & ((slots.stale >= _PATIENCE) | self._refining)).tolist()
-        spent = (slots.passes + self.round.cost > self.attack.max_passes).tolist()
-        return {row: self._outcome(slots, row, done) for row, done in enumerate(converged) if done or spent[row]}
+        validator = Validator(self.critic, self.round)
+        self._advance(slots, *validator.validate(slots))
+
+        rounds_left = (self.attack.max_passes - self.round.closing - slots.passes) / self.round.cost
+        converged, to_beat = slots.solved & ((slots.stale >= _PATIENCE) | self._refining), _SHRINK * slots.kept_ink
+        validator.keep(slots, converged | (rounds_left < 1))
+        # Starts on one image end at very different inks, so they go on for as long as each beats the last.
+        again = converged & (slots.kept_ink < to_beat) & (rounds_left >= _WORTH_A_START) & (not self._refining)
+        for name, value in self._unstarted(slots.passes).items():
+            setattr(slots, name, torch.where(again, value, getattr(slots, name)))
+        finished = ((converged & ~again) | (rounds_left < 1)).nonzero().flatten().tolist()
+        return {row: self._outcome(slots, row, bool(converged[row])) for row in finished}
 
     def _outcome(self, slots: Slots, row: int, converged: bool) -> Outcome:
-        validated_after = float(slots.first_passes[row]) if slots.solved[row] else None
-        counts = validated_after, float(slots.passes[row]), int(slots.starts[row])
-        reason = "converged" if converged else "budget"
-        return Outcome(slots.case[row], slots.best[row], *counts, reason, self.critic.close(slots.case[row]))
+        validated = bool(slots.kept_ink[row].isfinite())
+        counts = float(slots.first_passes[row]) if validated else None, float(slots.passes[row]), int(slots.starts[row])
+        doodle, reason = (slots.kept if validated else slots.best)[row], "converged" if converged else "budget"
+        return Outcome(slots.case[row], doodle, *counts, reason, self.critic.close(slots.case[row]))
 
     @property
     def _refining(self) -> bool:
@@ -79,7 +88,6 @@ class Greedy:
         shown = case.examples or (case,)
         label, zero = torch.tensor([case.label], device=case.image.device), case.image.new_zeros(1)
         clean = self.critic.goal.loss(torch.stack([each.logits for each in shown]), label, soft=False)
-        bound = self.attack.ink_bound
         slots = Slots(
             case=[case],
             worth=[None],  # Of each place, once it is surveyed.
@@ -88,21 +96,29 @@ class Greedy:
             label=label,
             clean=clean.nan_to_num(posinf=1).mean(0, keepdim=True),
             noise=zero,  # The margin's standard deviation under jitter.
-            solved=zero.bool(),  # Whether the row is in the second phase.
-            fresh=~zero.bool(),  # Whether it needs a new start.
-            allowed_ink=zero + (bound if self._refining else min(bound, max(_FIRST_INK, _FIRST_SHARE * bound))),
-            least_ink=zero + math.inf,
-            least_loss=zero + math.inf,
-            loss_to_beat=zero + math.inf,  # In this start.
-            stale=zero,
+            kept_ink=zero + math.inf,  # Of the best doodle of the finished starts.
             starts=zero,
             passes=zero,
-            first_passes=zero,  # Those of the first phase.
+            first_passes=zero,  # Until the first validation.
+            **self._unstarted(zero),
         )
         given = self.attack.given
-        slots.doodle = slots.best = self._random(slots, 1)[:, 0] if given is None else Doodles.of(given[None].to(zero))
+        slots.doodle = self._random(slots, 1)[:, 0] if given is None else Doodles.of(given[None].to(zero))
+        slots.best = slots.spare = slots.kept = slots.doodle  # The spare is the validated doodle before the best.
         self.critic.open(case)
         return slots
+
+    def _unstarted(self, like: Tensor) -> dict[str, Tensor]:
+        zero, bound = torch.zeros_like(like), self.attack.ink_bound
+        return {
+            "solved": zero.bool(),  # Whether the row is in the second phase.
+            "fresh": ~zero.bool(),  # Whether it needs a new start.
+            "allowed_ink": zero + (bound if self._refining else min(bound, max(_FIRST_INK, _FIRST_SHARE * bound))),
+            "least_ink": zero + math.inf,
+            "least_loss": zero + math.inf,
+            "loss_to_beat": zero + math.inf,
+            "stale": zero,
+        }
 
     def _survey(self, slots: Slots) -> None:
         """Finds where ink promises most, for all new rows at once."""
@@ -153,25 +169,14 @@ class Greedy:
             points.copy_(slots.doodle.control_points)
             colours.copy_(slots.doodle.colours)
 
-    def _validate(self, slots: Slots) -> None:
-        """Glances at every doodle, looks closely at those that seem to work, and keeps the best."""
-        margins = self.critic.margins(slots, slots.doodle[:, None], self.round.glance)[:, 0]
-        spread = margins.std(1).nan_to_num(0, 0, 0)
-        slots.noise = torch.where(slots.noise > 0, slots.noise.lerp(spread, 0.4), spread)
-        loss = margins.mean(1) + slots.noise
-        passed = loss < 0
-        if rows := passed.nonzero().flatten().tolist():
-            some = slots.take(rows)
-            margins = torch.cat([margins[rows], self.critic.margins(some, some.doodle[:, None], LOOK)[:, 0]], dim=1)
-            robust = margins.mean(1) + _PASS_MARK * margins.std(1) < 0
-            passed[rows] = robust & (self.critic.exact_margins(some, some.doodle) < 0)
-            slots.passes[rows] = some.passes
-
+    def _advance(self, slots: Slots, loss: Tensor, passed: Tensor) -> None:
+        """Notes the best doodle of the start, and sets the next round's phase and ink."""
         ink = self.critic.pen.ink(slots.doodle, size_of(slots.image))
         smaller = passed & (ink < slots.least_ink)
+        slots.spare = slots.best.where(slots.solved, slots.doodle).where(smaller, slots.spare)
         slots.best = slots.doodle.where(smaller | (~slots.solved & (loss <= slots.least_loss)), slots.best)
         slots.least_ink, slots.least_loss = torch.where(smaller, ink, slots.least_ink), loss.fmin(slots.least_loss)
-        slots.first_passes = torch.where(slots.solved, slots.first_passes, slots.passes)
+        slots.first_passes = torch.where(slots.solved | slots.kept_ink.isfinite(), slots.first_passes, slots.passes)
         slots.solved = slots.solved | passed
         grown = (_GROWTH * slots.allowed_ink).clamp(max=self.attack.ink_bound)
         slots.allowed_ink = torch.where(slots.solved, _SHRINK * slots.least_ink, grown)

@@ -10,13 +10,17 @@ FINAL_DRAWS, LOOK = 2, 12  # Draws for a finalist, and for a doodle that looks r
 
 @dataclass(frozen=True)
 class Round:
-    """`choices` among `candidates` and their `finalists`, then gradient `steps`, then a `glance` of so many draws."""
+    """`choices` among `candidates` and their `finalists`, then gradient `steps`, then a `glance` of so many draws.
+
+    A start's last round is followed by `confirm` draws.
+    """
 
     choices: int
     candidates: int
     finalists: int
     steps: int
     glance: int
+    confirm: int
     models: int
 
     @property
@@ -25,13 +29,18 @@ class Round:
         forward = self.choices * (self.candidates + self.finalists * FINAL_DRAWS) + self.glance + LOOK + 1
         return self.models * (forward / 2 + self.steps + (self.steps > 0))
 
+    @property
+    def closing(self) -> float:
+        return self.models * self.confirm / 2
+
 
 def plan_round(max_passes: int, gradients: bool, models: int, images: int) -> Round:
     """The full round, or a smaller one if the budget would not pay for three. A doodle is for so many `images`."""
     for share in (1, 0.7, 0.5, 0.3, 0.2):
         choices, steps = (1 if share < 0.5 else 2, math.ceil(8 * share)) if gradients else (2, 0)
-        plan = Round(choices, round(20 * share), max(2, round(4 * share)), steps, min(max(4, images), 16), models)
-        if 3 * plan.cost <= max_passes:
+        glance, confirm = min(max(4, images), 16), 0 if share < 0.5 else round(32 * share)
+        plan = Round(choices, round(20 * share), max(2, round(4 * share)), steps, glance, confirm, models)
+        if 3 * plan.cost + plan.closing <= max_passes:
             return plan
     if plan.cost > max_passes:
         raise UserError(f"max_passes is {max_passes}, but a round of this search takes {math.ceil(plan.cost)}.")
