@@ -146,6 +146,7 @@ def test_passes_are_what_the_model_saw(budget, threshold):
     outside_the_search = 1 + 1 + 100  # Screening, the closing check and robustness.
     assert result.details["passes"] == (model.images_seen - outside_the_search + model.images_differentiated) / 2
     assert result.details["passes"] <= budget
+    assert result.details["starts"] == 1 or budget == 400
     assert result.success == result.details["validated"] == (threshold > 0)
 
 

@@ -31,8 +31,7 @@ _AIM = 2.0  # Standard deviations of the margin under jitter, by which its mean 
 _SURPLUS = 0.1  # The worth of margin beyond the aim, against that of margin short of it.
 # What ink costs, in clean margins: all that is allowed in the first phase, and the best doodle's in the second.
 _FIRST_PRICE, _SECOND_PRICE = 0.08, 0.5
-# The first phase allows this much ink, or this share of max_ink if that is more. Each round adds to it, up to max_ink.
-_FIRST_INK, _FIRST_SHARE, _GROWTH = 0.04, 0.4, 1.2
+_FIRST_INK, _GROWTH = 0.04, 1.2  # What the first phase allows, and its growth in a round, up to max_ink.
 _SHRINK = 0.9  # In the second phase, a doodle has at most this share of the best one's ink.
 _PROGRESS = 0.05  # Of the clean margin.
 _PATIENCE = 5  # Rounds without progress, after which the first phase starts afresh and the second ends.
@@ -61,12 +60,14 @@ class Greedy:
         for _ in range(self.round.choices):
             self._choose(slots)
         self._descend(slots)
-        validator = Validator(self.critic, self.round)
-        self._advance(slots, *validator.validate(slots))
+        self._advance(slots, *self._validator.validate(slots))
+        return self._finish(slots)
 
-        rounds_left = (self.attack.max_passes - self.round.closing - slots.passes) / self.round.cost
+    def _finish(self, slots: Slots) -> dict[int, Outcome]:
+        """Ends the starts that have converged or spent the budget."""
+        rounds_left = self._rounds_left(slots.passes)
         converged, to_beat = slots.solved & ((slots.stale >= _PATIENCE) | self._refining), _SHRINK * slots.kept_ink
-        validator.keep(slots, converged | (rounds_left < 1))
+        self._validator.keep(slots, converged | (rounds_left < 1))
         # Starts on one image end at very different inks, so they go on for as long as each beats the last.
         again = converged & (slots.kept_ink < to_beat) & (rounds_left >= _WORTH_A_START) & (not self._refining)
         for name, value in self._unstarted(slots.passes).items():
@@ -79,6 +80,13 @@ class Greedy:
         counts = float(slots.first_passes[row]) if validated else None, float(slots.passes[row]), int(slots.starts[row])
         doodle, reason = (slots.kept if validated else slots.best)[row], "converged" if converged else "budget"
         return Outcome(slots.case[row], doodle, *counts, reason, self.critic.close(slots.case[row]))
+
+    def _rounds_left(self, passes: Tensor) -> Tensor:
+        return (self.attack.max_passes - passes - self.round.closing) / self.round.cost
+
+    @property
+    def _validator(self) -> Validator:
+        return Validator(self.critic, self.round)
 
     @property
     def _refining(self) -> bool:
@@ -98,7 +106,7 @@ class Greedy:
             noise=zero,  # The margin's standard deviation under jitter.
             kept_ink=zero + math.inf,  # Of the best doodle of the finished starts.
             starts=zero,
-            passes=zero,
+            passes=zero.clone(),  # It is written in place.
             first_passes=zero,  # Until the first validation.
             **self._unstarted(zero),
         )
@@ -110,10 +118,12 @@ class Greedy:
 
     def _unstarted(self, like: Tensor) -> dict[str, Tensor]:
         zero, bound = torch.zeros_like(like), self.attack.ink_bound
+        # A small budget starts with more ink, so that its last round can have all.
+        first_ink = (bound * _GROWTH ** (1 - self._rounds_left(zero).floor())).clamp(min=_FIRST_INK).clamp(max=bound)
         return {
             "solved": zero.bool(),  # Whether the row is in the second phase.
             "fresh": ~zero.bool(),  # Whether it needs a new start.
-            "allowed_ink": zero + (bound if self._refining else min(bound, max(_FIRST_INK, _FIRST_SHARE * bound))),
+            "allowed_ink": zero + bound if self._refining else first_ink,
             "least_ink": zero + math.inf,
             "least_loss": zero + math.inf,
             "loss_to_beat": zero + math.inf,
