@@ -82,6 +82,7 @@ class Greedy:
         return Outcome(slots.case[row], doodle, *counts, reason, self.critic.close(slots.case[row]))
 
     def _rounds_left(self, passes: Tensor) -> Tensor:
+        assert self.attack.max_passes is not None
         return (self.attack.max_passes - passes - self.round.closing) / self.round.cost
 
     @property
