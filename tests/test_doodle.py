@@ -99,6 +99,26 @@ def test_a_doodle_that_passed_by_luck_yields_to_the_one_before(monkeypatch):
     assert rounds[0] and result.success and result.details["robustness"] >= 0.8
 
 
+@pytest.mark.parametrize("given", [None, torch.tensor([[[4.0, 4], [10, 6], [16, 10], [22, 16]]])])
+def test_a_first_doodle_that_passed_by_luck_is_mended(monkeypatch, given):
+    """The luck is a first validation that passes a doodle far from where the model looks."""
+    validate, rounds = Validator.validate, []
+
+    def lucky(validator, slots):
+        loss, passed = validate(validator, slots)
+        rounds.append(passed)
+        if len(rounds) == 1:
+            line = torch.linspace(2, SIZE[0] - 2, 4)[:, None] * torch.tensor([1, 0]) + torch.tensor([0, 2])
+            slots.doodle = Doodles.of(line.expand_as(slots.doodle.control_points))
+        return loss, (passed & ~slots.solved) | (len(rounds) == 1)
+
+    monkeypatch.setattr(Validator, "validate", lucky)
+    attack = Doodle(max_passes=450) if given is None else Doodle.refining(given, max_passes=450)
+    [result] = attack(Places((0.5, 0.4, 0.2)), bright_images(1, SIZE))
+    assert result.success and result.details["robustness"] >= 0.8
+    assert result.details["starts"] == (given is None) and result.details["passes"] <= 450
+
+
 def test_the_ink_allowed_starts_low_and_grows_to_the_bound():
     model = Watched(lambda images: torch.stack([images.mean((1, 2, 3)), 0 * images[:, 0, 0, 0]], dim=1))
     Doodle(jitter=0)(model, torch.ones(1, 3, 128, 128))

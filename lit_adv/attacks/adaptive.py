@@ -10,6 +10,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from lit_adv.attacks.black_box import BlackBox
 from lit_adv.attacks.perturbation import scaled_to
+from lit_adv.attacks.places import bump
 from lit_adv.attacks.slots import Slots
 from lit_adv.data.images import size_of
 from lit_adv.errors import UserError, require_positive
@@ -51,7 +52,7 @@ class Adaptive(BlackBox):
     def begin(self, slots: Slots) -> None:
         rows, zeros = len(slots), slots.image.new_zeros
         middle = slots.image.new_full((rows, 2), 0.5)
-        slots.prior = _bump(middle, _MIDDLE) * adaptive_avg_pool2d(slots.mask.float(), _CELLS).flatten(1)
+        slots.prior = (bump(middle, _MIDDLE, _CELLS) * adaptive_avg_pool2d(slots.mask[:, 0].float(), _CELLS)).flatten(1)
         # The sums and counts of responses, with one usual response each to start from.
         slots.places, slots.kinds = 1 + zeros(rows, 2, _CELLS**2), 2 + zeros(rows, 2, len(_WAVES))
         slots.energy, slots.tried, slots.steps = zeros(rows), zeros(rows), zeros(rows)
@@ -88,7 +89,7 @@ class Adaptive(BlackBox):
         response = slope / (slots.energy / slots.tried.clamp(min=1)).sqrt().clamp(min=1e-12)
         # A normal variable's mean size is 0.8 of its root mean square.
         lesson = (torch.stack([response / 0.8, torch.ones_like(response)], dim=1) * rows[:, None])[..., None]
-        slots.places = slots.places + lesson * _bump(slots.centre, 1.3 * _WINDOW)[:, None]
+        slots.places = slots.places + lesson * bump(slots.centre, 1.3 * _WINDOW, _CELLS).flatten(1)[:, None]
         slots.kinds = slots.kinds.scatter_add(2, slots.kind.view(-1, 1, 1).expand_as(lesson), lesson)
         return response
 
@@ -103,13 +104,6 @@ class Adaptive(BlackBox):
     def length(self, slots: Slots) -> Tensor:
         """Of each row's next step."""
         return self.step * self.max_l2 / (1 + slots.steps / _COOLING).sqrt()
-
-
-def _bump(centres: Tensor, spread: float) -> Tensor:
-    """A Gaussian (rows, cells) on the map of places, around `centres` (rows, 2) in shares of the sides."""
-    axis = (torch.arange(_CELLS, device=centres.device) + 0.5) / _CELLS
-    down, across = (-0.5 * ((axis - centres[..., None]) / spread) ** 2).clamp(min=-30).exp().unbind(1)
-    return (down[:, :, None] * across[:, None]).flatten(1)
 
 
 def _pick(slots: Slots, prior: Tensor, responses: Tensor) -> Tensor:

@@ -74,6 +74,17 @@ class Slots:
 
         return Slots(**{name: taken(values) for name, values in vars(self).items()})
 
+    def put(self, rows: list[int], **values: Tensor) -> None:
+        """Sets those `rows` of attributes. It copies, as several attributes may be one tensor."""
+        indices = torch.tensor(rows, device=self.label.device)
+        for name, value in values.items():
+            setattr(self, name, getattr(self, name).index_copy(0, indices, value))
+
+    def update(self, where: Tensor, **values: Tensor) -> None:
+        """Sets attributes (rows,) `where` that is true."""
+        for name, value in values.items():
+            setattr(self, name, torch.where(where, value, getattr(self, name)))
+
     @staticmethod
     def join(parts: Sequence["Slots"]) -> "Slots":
         def joined(values: list[Any]) -> Rows:

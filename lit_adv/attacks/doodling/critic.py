@@ -65,9 +65,9 @@ class Critic:
     def clean_gradient(self, slots: Slots) -> Tensor:
         """The margin's, by `slots.image`, with nothing drawn. It takes one of each row's images."""
         blank = replace(slots.doodle, drawn=torch.zeros_like(slots.doodle.drawn))
-        slots.image = slots.image.detach().requires_grad_()
+        images, slots.image = slots.image, slots.image.detach().requires_grad_()
         [gradient] = torch.autograd.grad(self.margins(slots, blank[:, None], draws=1).sum(), slots.image)
-        slots.image = slots.image.detach()
+        slots.image = images
         return gradient
 
     def _margins(self, slots: Slots, doodles: Doodles, image_index: Tensor, exact: bool) -> Tensor:

@@ -35,7 +35,7 @@ _FIRST_INK, _GROWTH = 0.04, 1.2  # What the first phase allows, and its growth i
 _SHRINK = 0.9  # In the second phase, a doodle has at most this share of the best one's ink.
 _PROGRESS = 0.05  # Of the clean margin.
 _PATIENCE = 5  # Rounds without progress, after which the first phase starts afresh and the second ends.
-_WORTH_A_START = 6  # Rounds that the budget must have left, for a finished start to be followed by another.
+_WORTH_MENDING, _WORTH_A_START = 2, 6  # Rounds that the budget must have left, to mend a doodle or to start again.
 _COOLING, _SECOND_PACE = 0.35, 0.5  # The learning rate at the end of a round, and in the second phase.
 _COLOUR_LR = 0.1
 _TRIES = 8  # Doodles that are made up for each one that the model sees.
@@ -65,15 +65,26 @@ class Greedy:
 
     def _finish(self, slots: Slots) -> dict[int, Outcome]:
         """Ends the starts that have converged or spent the budget."""
-        rounds_left = self._rounds_left(slots.passes)
         converged, to_beat = slots.solved & ((slots.stale >= _PATIENCE) | self._refining), _SHRINK * slots.kept_ink
-        self._validator.keep(slots, converged | (rounds_left < 1))
+        ended = converged | (self._rounds_left(slots.passes) < 1)
+        doubted, rounds_left = self._validator.doubts(slots, ended), self._rounds_left(slots.passes)
+        mended = doubted & (rounds_left >= _WORTH_MENDING)
+        self._validator.keep(slots, ended & ~mended, doubted)
         # Starts on one image end at very different inks, so they go on for as long as each beats the last.
         again = converged & (slots.kept_ink < to_beat) & (rounds_left >= _WORTH_A_START) & (not self._refining)
-        for name, value in self._unstarted(slots.passes).items():
-            setattr(slots, name, torch.where(again, value, getattr(slots, name)))
-        finished = ((converged & ~again) | (rounds_left < 1)).nonzero().flatten().tolist()
+        slots.update(again, **self._unstarted(slots.passes))
+        self._mend(slots, mended)
+        finished = (ended & ~again & ~mended).nonzero().flatten().tolist()
         return {row: self._outcome(slots, row, bool(converged[row])) for row in finished}
+
+    def _mend(self, slots: Slots, rows: Tensor) -> None:
+        """Takes the best doodle of those `rows` back to the first phase, with more ink."""
+        slots.doodle = slots.best.where(rows, slots.doodle)
+        anew = {"fresh": torch.zeros_like(rows), "allowed_ink": self._grown(slots.least_ink)}
+        slots.update(rows, **self._unstarted(slots.passes) | anew)
+
+    def _grown(self, ink: Tensor) -> Tensor:
+        return (_GROWTH * ink).clamp(max=self.attack.ink_bound)
 
     def _outcome(self, slots: Slots, row: int, converged: bool) -> Outcome:
         validated = bool(slots.kept_ink[row].isfinite())
@@ -107,7 +118,7 @@ class Greedy:
             noise=zero,  # The margin's standard deviation under jitter.
             kept_ink=zero + math.inf,  # Of the best doodle of the finished starts.
             starts=zero,
-            passes=zero.clone(),  # It is written in place.
+            passes=zero,
             first_passes=zero,  # Until the first validation.
             **self._unstarted(zero),
         )
@@ -136,7 +147,7 @@ class Greedy:
         if rows := [row for row, worth in enumerate(slots.worth) if worth is None]:
             new = slots.take(rows)
             gradient = self.critic.clean_gradient(new) if self.round.steps else None
-            slots.passes[rows] = new.passes
+            slots.put(rows, passes=new.passes)
             for row, worth in zip(rows, worth_of_places(new.image, self.attack.rgb, gradient), strict=True):
                 slots.worth[row] = worth
 
@@ -189,8 +200,7 @@ class Greedy:
         slots.least_ink, slots.least_loss = torch.where(smaller, ink, slots.least_ink), loss.fmin(slots.least_loss)
         slots.first_passes = torch.where(slots.solved | slots.kept_ink.isfinite(), slots.first_passes, slots.passes)
         slots.solved = slots.solved | passed
-        grown = (_GROWTH * slots.allowed_ink).clamp(max=self.attack.ink_bound)
-        slots.allowed_ink = torch.where(slots.solved, _SHRINK * slots.least_ink, grown)
+        slots.allowed_ink = torch.where(slots.solved, _SHRINK * slots.least_ink, self._grown(slots.allowed_ink))
 
         progress = smaller | (~slots.solved & (loss < slots.loss_to_beat))
         slots.stale = torch.where(progress, 0, slots.stale + 1)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
+from lit_adv.attacks.places import bump, nearness
 from lit_adv.hardware import constant
 from lit_adv.strokes.bezier import flatten
 from lit_adv.strokes.doodles import Doodles
@@ -21,8 +22,7 @@ def worth_of_places(images: Tensor, rgb: tuple[float, ...] | None, gradient: Ten
 
     Without a gradient, the model is taken to look at the middle. Without `rgb`, the pen stands out anywhere.
     """
-    bump = _nearness(images.new_full((len(images),), 0.5), _MIDDLE)
-    worth = bump[:, :, None] * bump[:, None]
+    worth = bump(images.new_full((len(images), 2), 0.5), _MIDDLE, _CELLS)
     if gradient is not None:
         looks = _coarse(gradient.nan_to_num(0, 0, 0).abs())
         strongest = looks.amax((1, 2), keepdim=True)
@@ -35,7 +35,7 @@ def most_promising(doodles: Doodles, worth: Tensor, size: tuple[int, int]) -> Do
     lines = flatten(doodles.control_points, _SEGMENTS)
     ink = (lines.diff(dim=-2).norm(dim=-1) * doodles.drawn[..., None]).flatten(-2)
     middles = (lines[..., 1:, :] + lines[..., :-1, :]).flatten(-3, -2) / (2 * constant(size[::-1], lines))
-    across, down = _nearness(middles, _REACH).unbind(-2)
+    across, down = nearness(middles, _REACH, _CELLS).unbind(-2)
     density = (down * ink[..., None]).mT @ across
     best = (worth[:, None, None] * density**_RETURNS).sum((-2, -1)).argmax(2)
     return doodles.map(lambda each: each.take_along_dim(best.view(*best.shape, *[1] * (each.ndim - 2)), 2)[:, :, 0])
@@ -43,9 +43,3 @@ def most_promising(doodles: Doodles, worth: Tensor, size: tuple[int, int]) -> Do
 
 def _coarse(images: Tensor) -> Tensor:
     return adaptive_avg_pool2d(images.mean((1, 2)), _CELLS)
-
-
-def _nearness(places: Tensor, spread: float) -> Tensor:
-    """Of `places` (...), in shares of a side, to each cell along it: (..., cells)."""
-    cells = (torch.arange(_CELLS, device=places.device) + 0.5) / _CELLS
-    return (-0.5 * ((places[..., None] - cells) / spread) ** 2).clamp(min=-30).exp()  # Subnormal numbers are slow.

@@ -9,7 +9,6 @@ from lit_adv.attacks.doodling.critic import Critic
 from lit_adv.attacks.doodling.rounds import LOOK, Round
 from lit_adv.attacks.slots import Slots
 from lit_adv.data.images import size_of
-from lit_adv.strokes.doodles import Doodles
 
 # Standard deviations of the margin under jitter, by which its mean must lie below 0. A robustness of 0.8 is 0.84.
 _PASS_MARK, _CONFIRMED = 1.5, 1.1
@@ -31,27 +30,28 @@ class Validator:
             some = slots.take(rows)
             margins = torch.cat([margins[rows], self.critic.margins(some, some.doodle[:, None], LOOK)[:, 0]], dim=1)
             passed[rows] = _clears(margins, _PASS_MARK) & (self.critic.exact_margins(some, some.doodle) < 0)
-            slots.passes[rows] = some.passes
+            slots.put(rows, passes=some.passes)
         return loss, passed
 
-    def keep(self, slots: Slots, ended: Tensor) -> None:
-        """Where a start has `ended`, keeps its best doodle if that has less ink than earlier starts'.
+    def doubts(self, slots: Slots, ended: Tensor) -> Tensor:
+        """Which starts that have `ended` with less ink than earlier ones have a best doodle that fails new draws.
 
-        Ink is shed until validation fails, so the last doodle to pass is the likeliest to have had luck. It gets new
-        draws, and yields to the one before it if those do not bear it out.
+        Ink is shed until validation fails, so the last doodle to pass is the likeliest to have had luck.
         """
-        leads = ended & (slots.least_ink < slots.kept_ink)
-        holds = torch.ones_like(leads)
-        if self.round.confirm and (rows := leads.nonzero().flatten().tolist()):
+        doubted = torch.zeros_like(ended)
+        if self.round.confirm and (rows := (ended & (slots.least_ink < slots.kept_ink)).nonzero().flatten().tolist()):
             some = slots.take(rows)
-            holds[rows] = _clears(self.critic.margins(some, some.best[:, None], self.round.confirm)[:, 0], _CONFIRMED)
-            slots.passes[rows] = some.passes
-        found = slots.best.where(holds, slots.spare)
-        better = leads & ((ink := self.ink(slots, found)) < slots.kept_ink)
-        slots.kept, slots.kept_ink = found.where(better, slots.kept), torch.where(better, ink, slots.kept_ink)
+            margins = self.critic.margins(some, some.best[:, None], self.round.confirm)[:, 0]
+            doubted[rows] = ~_clears(margins, _CONFIRMED)
+            slots.put(rows, passes=some.passes)
+        return doubted
 
-    def ink(self, slots: Slots, doodles: Doodles) -> Tensor:
-        return self.critic.pen.ink(doodles, size_of(slots.image))
+    def keep(self, slots: Slots, ended: Tensor, doubted: Tensor) -> None:
+        """Keeps an `ended` start's best doodle, or the spare of a `doubted` one, if it beats earlier starts' ink."""
+        found = slots.spare.where(doubted, slots.best)
+        ink = self.critic.pen.ink(found, size_of(slots.image))
+        better = ended & slots.solved & (ink < slots.kept_ink)
+        slots.kept, slots.kept_ink = found.where(better, slots.kept), torch.where(better, ink, slots.kept_ink)
 
 
 def _clears(margins: Tensor, mark: float) -> Tensor:
