@@ -36,10 +36,10 @@ class Round:
 
 def plan_round(max_passes: int, gradients: bool, models: int, images: int) -> Round:
     """The full round, or a smaller one if the budget would not pay for three. A doodle is for so many `images`."""
-    closing = min(max(32, 0.08 * max_passes / models), 64)  # A large budget buys a surer check.
+    full_confirm = min(max(32, 0.08 * max_passes / models), 64)  # A large budget buys a surer check.
     for share in (1, 0.7, 0.5, 0.3, 0.2):
         choices, steps = (1 if share < 0.5 else 2, math.ceil(8 * share)) if gradients else (2, 0)
-        glance, confirm = min(max(4, images), 16), 0 if share < 0.5 else round(closing * share)
+        glance, confirm = min(max(4, images), 16), 0 if share < 0.5 else round(full_confirm * share)
         plan = Round(choices, round(20 * share), max(2, round(4 * share)), steps, glance, confirm, models)
         if 3 * plan.cost + plan.closing <= max_passes:
             return plan
